@@ -169,7 +169,7 @@ def measure(model: str, peers: Sequence[subprocess.Popen], rounds: int) -> list[
 
 
 def report(results: dict[str, list[dict[str, float]]]) -> None:
-    from d2l_ext.fused.one_pass import thread_limit
+    from d2l_ext.compiler.tasks import thread_limit
 
     names = list(next(iter(results.values()))[0])
 

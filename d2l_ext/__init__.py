@@ -3,6 +3,10 @@
 from importlib import import_module
 from typing import Any
 
+from d2l_ext import moved
+
+moved.forward()
+
 # Names load on first use: importing MXNet and matplotlib takes seconds.
 _HOMES = {
     "get_data_ch11": "ch11",
@@ -14,8 +18,10 @@ _HOMES = {
     "tuned": "sweeps.summaries",
     "paired": "sweeps.summaries",
     "against_budget": "sweeps.summaries",
-    "as_torch_optimizer": "training.export",
-    "as_gluon_optimizer": "training.export",
+    "as_torch_optimizer": "export",
+    "as_gluon_optimizer": "export",
+    "fuse": "compiler.jit",
+    "declare": "contract.terms",
     "get_digits": "data.digits",
     "to_numpy": "backends",
     "MLP": "training.models",

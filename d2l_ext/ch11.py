@@ -1,20 +1,24 @@
 """The three functions of the book's optimization chapter, with the book's arguments."""
 
+import io
 from collections.abc import Iterable, Mapping
+from contextlib import redirect_stdout, suppress
 from typing import Any
 
 import numpy as np
 
 from d2l_ext.arguments import whole_number
+from d2l_ext.contract.cloning import Clone
+from d2l_ext.contract.settings import RUN_LENGTH, refuse_unread, warn_of_schedule
+from d2l_ext.contract.terms import Contract, Rule
 from d2l_ext.data.airfoil import load_airfoil
 from d2l_ext.data.batches import Minibatches, as_minibatches, standardise
 from d2l_ext.data.dataset import Table
 from d2l_ext.errors import UserError
 from d2l_ext.training.history import History
-from d2l_ext.training.hyperparams import refuse_unread, shipped_twin
 from d2l_ext.training.loop import Curves, checkpoints
-from d2l_ext.training.single import started
-from d2l_ext.training.steppers import Optimizer, Rule
+from d2l_ext.training.single import started, step_that_made_nan
+from d2l_ext.training.steppers import Optimizer
 from d2l_ext.training.trainable import Model, default_points, model_for
 
 
@@ -120,7 +124,8 @@ def _train(
 ) -> History:
     num_epochs = whole_number("num_epochs", num_epochs, 0)
     marks = checkpoints(data, num_epochs, default_points(model, num_epochs))
-    with started(optimizer, model, data, whole_number("seed", seed, 0), record) as run:
+    seed = whole_number("seed", seed, 0)
+    with started(optimizer, model, data, seed, marks[-1], record) as run:
         label = getattr(optimizer.rule, "__name__", "rule")
         if optimizer.is_built_in:
             name = optimizer.rule if isinstance(optimizer.rule, str) else label
@@ -139,11 +144,19 @@ def _train(
     refuse_unread(() if history.diverged else run.unread())
     if live:
         live.draw(history.epochs, history.losses)
-    print(_summary(history, optimizer.rule))
+    nan_step = None
+    if history.diverged and not optimizer.is_built_in:
+        # Watching every step would slow every run, so a copy goes the same way again.
+        with suppress(Exception), redirect_stdout(io.StringIO()):
+            (again,) = Clone(optimizer).things
+            with started(again, model, data, seed, marks[-1]) as run:
+                nan_step = step_that_made_nan(run, marks[len(history.epochs) - 1])
+    print(_summary(history, Contract(optimizer.rule), nan_step))
+    warn_of_schedule(optimizer.hyperparams.get(RUN_LENGTH), data.steps(marks[-1]))
     return history
 
 
-def _summary(history: History, rule: Any) -> str:
+def _summary(history: History, contract: Contract, nan_step: int | None) -> str:
     start, epochs = history.losses[0], history.epochs
     if history.diverged:
         line = f"diverged between epochs {epochs[-2:][0]:.2f} and {epochs[-1]:.2f}"
@@ -151,15 +164,19 @@ def _summary(history: History, rule: Any) -> str:
         accuracy = "" if history.accuracy is None else f"accuracy: {history.accuracy:.3f}, "
         pace = history.times[-1] / max(epochs[-1], 1)
         line = f"loss: {history.loss:.3f}, {accuracy}{pace:.3f} sec/epoch"
-    twin = shipped_twin(rule)
-    advice = "Are the steps too long?"
+    advice, rule, twin = "", contract.rule, contract.twin
     if twin and not hasattr(rule, "__wrapped__") and rule is not twin:
         name = twin.__name__
-        advice += (
+        advice = (
             f" If you edited the rule, `d2l_ext.check_{name}({name}, init_{name}_states)` tests it."
         )
+    if nan_step:
+        return (
+            f"{line}\nAt step {nan_step}, the rule made NaN or inf out of ordinary numbers. Look "
+            f"for a division by zero, or a root or logarithm of a negative number.{advice}"
+        )
     if history.loss > start + 0.01 * abs(start):
-        return f"{line}\nThe loss rose: it began at {start:.3f}. {advice}"
+        return f"{line}\nThe loss rose: it began at {start:.3f}. Are the steps too long?{advice}"
     if history.loss == start and epochs[-1]:
         return f"{line}\nThe loss never changed. Is a rate or an eps zero?"
     return line

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from d2l_ext import backends
-from d2l_ext.arguments import check_adadelta_settings
-from d2l_ext.backends.blockwise import step_in_blocks
+from d2l_ext.compiler.jit import QuietlyFused
+from d2l_ext.contract.settings import check_ranges
 from d2l_ext.errors import UserError
 from d2l_ext.rules import adadelta as rule
 
@@ -58,7 +58,9 @@ def adadelta(
         for name, array in zip(("the gradient", *AVERAGES), (gradient, *averages), strict=True):
             if _describe(array) != _describe(p):
                 raise UserError(f"{name} must be like x, {_describe(p)}; got {_describe(array)}")
-        step_in_blocks(_with_decay, [p, gradient, *map(backends.view, averages)], hyperparams)
+        p, g, s, u = (np.atleast_1d(backends.view(a)) for a in (p, gradient, *averages))
+        g = g.copy() if np.may_share_memory(p, g) else g
+        _step([backends.get("numpy").as_parameter(p, g)], [(s, u)], hyperparams)
     state.update(zip(AVERAGES, averages, strict=True), evalCounter=state.get("evalCounter", 0) + 1)
     return x, value
 
@@ -82,7 +84,7 @@ def _hyperparams(config: Settings, state: Settings) -> dict[str, float]:
     for key, value in hyperparams.items():
         if not isinstance(value, Real):
             raise UserError(f"{key} must be a number, got {value!r}")
-    check_adadelta_settings(hyperparams)
+    check_ranges("adadelta", hyperparams)
     return {key: float(value) for key, value in hyperparams.items()}
 
 
@@ -92,9 +94,10 @@ def _refuse_unknown(name: str, given: Settings, known: tuple[str, ...]) -> None:
             raise UserError(f"{name} has an unknown key {key!r}; it takes {', '.join(known)}")
 
 
-def _with_decay(params: list[Any], states: list[Any], hyperparams: dict[str, float]) -> None:
+@QuietlyFused
+def _step(params: list[Any], states: list[Any], hyperparams: dict[str, float]) -> None:
     """The lesson's own rule, with the decay added to the gradient."""
-    if decay := hyperparams["weightDecay"]:
-        for p in params:
-            p.grad = p.grad + decay * p
-    rule.adadelta(params, states, hyperparams)
+    (x,), decay = params, hyperparams["weightDecay"]
+    same = x[...]  # so that the caller's gradient stays as it is
+    same.grad = x.grad + decay * x if decay else x.grad
+    rule.adadelta([same], states, hyperparams)

@@ -31,5 +31,6 @@ class UnreadHyperparams(UserError):
         return (
             f"the rule never read the hyperparameter {names}. If you typed its value into the "
             f"rule, put hyperparams[{self.keys[0]!r}] back, and set the value where you call the "
-            "trainer. If the rule has no such setting, leave it out."
+            "trainer. If the rule has no such setting, leave it out. If it reads it only in "
+            f"other runs, say so with @declare(settings={self.keys!r})."
         )

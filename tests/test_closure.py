@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from d2l_ext import backends
-from d2l_ext.backends.blockwise import BLOCK
 from d2l_ext.closure import adadelta
 
 
@@ -70,7 +69,7 @@ def test_no_config_means_the_defaults_but_something_must_hold_the_state(backend)
         adadelta(bowl, point(backend), None)
 
 
-@pytest.mark.parametrize("shape", [(), (0,), (2, 3), (BLOCK + 5,)])
+@pytest.mark.parametrize("shape", [(), (0,), (2, 3), (2**15 + 5,)])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_pickled_state_resumes_exactly(backend, shape, dtype):
     with backend.stepping():
@@ -121,7 +120,7 @@ def test_a_state_from_torch_keeps_its_scratch_keys(backend):
 
 
 def test_a_strided_x_and_a_gradient_that_overlaps_it():
-    whole = np.random.default_rng(0).normal(size=(BLOCK + 5, 2))
+    whole = np.random.default_rng(0).normal(size=(2**15 + 5, 2))
     expected, _ = adadelta(lambda x: (0, x[::-1].copy()), whole[:, 0].copy(), {})
     adadelta(lambda x: (0, x[::-1]), whole[:, 0], {})
     assert np.array_equal(whole[:, 0], expected)

@@ -12,28 +12,19 @@ from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from itertools import pairwise
-from types import FunctionType, ModuleType
 from typing import Any, Protocol
 
 import numpy as np
 
 from d2l_ext.errors import MissingFramework, UserError
-from d2l_ext.introspection import globals_of, instructions, is_users, reachable
 
 NAMES = ("numpy", "mxnet", "torch")
 _TO_INSTALL = {
     "mxnet": "MXNet: on Python 3.11 for x86-64 Linux or macOS, `pip install mxnet numpy==1.23.5`",
     "torch": "PyTorch: `pip install torch`",
 }
-# Methods that only a tensor has. The book's PyTorch SGD uses them and never names torch.
-_TENSOR_METHODS = {
-    *("zero_", "add_", "sub_", "mul_", "div_", "copy_", "addcmul_", "addcdiv_", "lerp_", "clamp_"),
-    *("data", "detach", "clone", "clamp", "numel"),
-}
-_ATTRIBUTE_READS = ("LOAD_ATTR", "LOAD_METHOD")
 _NOISE = threading.RLock()
-_in_use: ContextVar["Backend | None"] = ContextVar("backend", default=None)
+_in_use: ContextVar[str | None] = ContextVar("backend", default=None)
 
 
 class Backend(Protocol):
@@ -43,10 +34,11 @@ class Backend(Protocol):
     LABEL: str
     ARRAY: type
 
-    def is_array(self, thing: Any) -> bool: ...
-
     def array(self, values: Any, dtype: Any = np.float32) -> Any:
         """A new array with a copy of NumPy's `values`."""
+
+    def as_parameter(self, values: Any, gradient: Any) -> Any:
+        """The memory of `values`, with `gradient` as its `.grad`."""
 
     def parameter(self, values: Any, dtype: Any = np.float32) -> Any:
         """Like `array`, with a `.grad` of zeros."""
@@ -95,16 +87,20 @@ def _chosen() -> str:
     return os.environ.get("D2L_EXT_BACKEND", "").strip().lower()
 
 
-def default(unless_chosen: str | None = None) -> Backend:
-    """The library in which `np.zeros` makes an array: inside a rule, that of its parameters."""
+def default_name(unless_chosen: str | None = None) -> str:
     usual = unless_chosen or ("mxnet" if installed("mxnet") else "numpy")
-    return _in_use.get() or get(_chosen() or usual)
+    return _in_use.get() or _chosen() or usual
+
+
+def default() -> Backend:
+    """The library in which `np.zeros` makes an array: inside a rule, that of its parameters."""
+    return get(default_name())
 
 
 @contextmanager
 def using(name: str) -> Iterator[None]:
     """Make this library the default, in this thread."""
-    token = _in_use.set(get(name))
+    token = _in_use.set(get(name).NAME)
     try:
         yield
     finally:
@@ -122,36 +118,16 @@ def framework() -> Backend:
 def of(array: Any) -> Backend | None:
     """The library of an array, or None for anything else."""
     kind: Any = type(array)
-    return _of_type(kind)
+    return of_type(kind)
 
 
 @cache
-def _of_type(kind: type) -> Backend | None:
+def of_type(kind: type) -> Backend | None:
     for base in kind.__mro__:
         name = base.__module__.partition(".")[0]
         if name in NAMES and base.__name__ in ("ndarray", "NDArray", "Tensor"):
             return get(name)
     return None
-
-
-def for_rule(rule: Any, states: Any = None, otherwise: Backend | None = None) -> Backend:
-    """The library whose arrays a rule needs, given its states or the function that makes them.
-
-    That is the one it is written with, else `otherwise`, else that of its states.
-    """
-    from d2l_ext.backends.nested import leaves
-
-    code = [rule, states] if callable(states) else [rule]
-    things = list(reachable(*code))
-    named = set(map(_library_named_by, things))
-    held = next(filter(None, map(of, leaves(states))), None)
-    functions = (x for x in things if isinstance(x, FunctionType) and is_users(x))
-    if held and not any(globals_of(function).get("np") is np for function in functions):
-        named.discard("numpy")  # under another name it is a helper, not the rule's array module
-    if held and held.NAME in named - {"numpy"}:
-        return held
-    written_with = next((name for name in ("mxnet", "torch", "numpy") if name in named), None)
-    return get(written_with) if written_with else otherwise or held or default()
 
 
 def owner(thing: Any) -> Backend | None:
@@ -161,9 +137,10 @@ def owner(thing: Any) -> Backend | None:
     return next((get(home) for home in homes if home in NAMES), None)
 
 
-def adapter(backend: Backend, part: str) -> Any:
-    """A framework's "loader", "network" or "optimizers" module, or PyTorch's "stack"."""
-    return import_module(f"{__name__}.{'gluon' if backend.NAME == 'mxnet' else 'torch'}_{part}")
+def adapter(backend: Any, part: str) -> Any:
+    """A library's "memory" module, a framework's "loader", "network" or "optimizers", or
+    PyTorch's "stack"."""
+    return import_module(f"{__name__}.{backend.NAME}.{part}")
 
 
 def loaded() -> list[str]:
@@ -171,28 +148,12 @@ def loaded() -> list[str]:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int, leaving: str = "") -> Iterator[None]:
     """Make every loaded library's noise follow `seed`. They are global, so threads take turns."""
     with _NOISE, ExitStack() as stack:
-        for name in loaded():
+        for name in set(loaded()) - {leaving}:
             stack.enter_context(get(name).seeded(seed))
         yield
-
-
-def _library_named_by(thing: Any) -> str:
-    if isinstance(thing, FunctionType) and is_users(thing):
-        used = {
-            i.argval
-            for owner, i in pairwise(instructions(thing.__code__))
-            if i.opname in _ATTRIBUTE_READS and _may_be_a_tensor(owner)
-        }
-        return "torch" if used & _TENSOR_METHODS and installed("torch") else ""
-    if isinstance(thing, np.ufunc):
-        return "numpy"
-    if backend := of(thing):
-        return backend.NAME
-    home = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", "")
-    return {"d2l.mxnet": "mxnet", "d2l.torch": "torch"}.get(str(home), str(home).partition(".")[0])
 
 
 def view(array: Any) -> np.ndarray:
@@ -201,9 +162,9 @@ def view(array: Any) -> np.ndarray:
     return backend.view(array) if backend else np.asarray(array)
 
 
-def _may_be_a_tensor(load: Any) -> bool:
-    """Not a global such as `config`, whose `.data` says nothing."""
-    return not load.opname.endswith(("GLOBAL", "DEREF")) and load.argval != "self"
+def type_of(array: Any) -> str:
+    """Its type of number, as in "float32"."""
+    return getattr(array.dtype, "__name__", str(array.dtype)).removeprefix("torch.")
 
 
 def _readable(array: Any) -> np.ndarray:

@@ -13,9 +13,9 @@ from d2l_ext.backends.nested import arrays_in, map_arrays
 from d2l_ext.checks.failure import CheckFailed, describe
 from d2l_ext.checks.grader_hooks import beside_the_answer
 from d2l_ext.checks.inputs import Inputs
-from d2l_ext.training.states import call_init
+from d2l_ext.contract.states import call_init
+from d2l_ext.contract.terms import Contract, Rule
 
-Rule: TypeAlias = Callable[[Any, Any, Any], object]
 InitStates: TypeAlias = Callable[[Any], Any]
 Settings: TypeAlias = Mapping[str, Any]
 
@@ -65,13 +65,14 @@ def _record(
     start, gradients = list(map(to_numpy, start)), list(map(to_numpy, gradients))
     seen_params, seen_states = [], []
     try:
-        backend = backends.for_rule(init_states, otherwise=backends.for_rule(rule))
+        contract, feature_dim = Contract(rule, init_states), len(start[0]) if start[0].ndim else 1
+        examples = [values.astype(np.float32) for values in start]
+        backend = contract.library(examples, {"t": 1, **settings}, feature_dim)
         with backend.stepping():
-            feature_dim = len(start[0]) if start[0].ndim else 1
-            states, _ = call_init(init_states, _parameters(backend, start), feature_dim)
+            arguments = contract.declared.init, _parameters(backend, start), feature_dim
+            states, _ = call_init(init_states, *arguments)
         buffers = arrays_in(states)
         shared = len(set(map(id, buffers))) < len(buffers)
-        backend = backends.for_rule(rule, states) if buffers else backends.for_rule(rule)
         if any(backends.of(buffer) is not backend for buffer in buffers):
             states = map_arrays(lambda state: backend.array(to_numpy(state)), states)
         params = _parameters(backend, start, arrays_in(states))

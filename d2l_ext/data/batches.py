@@ -80,6 +80,10 @@ class Minibatches:
     def __len__(self) -> int:
         return -(-self.epoch_size // self.batch_size)
 
+    def steps(self, examples: int) -> int:
+        """In the whole epochs that hold so many examples."""
+        return len(self) * (examples // (self.epoch_size or 1))
+
     def __repr__(self) -> str:
         return f"Minibatches({len(self.rows)} rows, batch_size={self.batch_size})"
 

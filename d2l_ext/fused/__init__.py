@@ -1,47 +1,41 @@
-"""Adadelta in one pass over the arrays' memory: as a rule, and as Gluon's "fusedadadelta"."""
+"""Adadelta, fused: as a rule, and as Gluon's "fusedadadelta"."""
 
-import math
+import functools
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from d2l_ext import backends
-from d2l_ext.arguments import check_adadelta_settings
+from d2l_ext.contract.settings import check_ranges
+from d2l_ext.fused.pairs import FusedOnPairs, hides_subnormals
+from d2l_ext.rules.adadelta import adadelta
 
 
-def fused_adadelta(
-    params: Iterable[Any], states: Iterable[Any], hyperparams: Mapping[str, Any]
-) -> None:
-    """The step of `d2l_ext.rules.adadelta.adadelta`, with the same arguments and results."""
-    params = list(params)
-    grads = [getattr(p, "grad", None) for p in params]
-    rho, eps, lr = hyperparams["rho"], hyperparams.get("eps", 1e-5), hyperparams.get("lr", 1)
-    check_adadelta_settings({"rho": rho, "eps": eps, "lr": lr})
-    step(params, grads, list(states), [settings(float(rho), float(eps), float(lr))] * len(params))
+class _FusedAdadelta(FusedOnPairs):
+    def __call__(self, params: Iterable[Any], states: Any, hyperparams: Mapping[str, Any]) -> None:
+        params = list(params)
+        gradients = [getattr(p, "grad", None) for p in params]
+        rho, eps, lr = hyperparams["rho"], hyperparams.get("eps", 1e-5), hyperparams.get("lr", 1)
+        settings = _checked(rho, eps, lr)
+        self.step(params, gradients, list(states), settings, hides_subnormals(eps))
+
+    def __reduce__(self) -> str:
+        return "fused_adadelta"
 
 
-def settings(
-    rho: float, eps: float, lr: float, scale: float = 1, clip: float = math.inf, wd: float = 0
-) -> tuple[float, ...]:
-    return rho, 1 - rho, eps, lr, scale, clip, wd
+@functools.lru_cache(maxsize=16)
+def _checked(rho: Any, eps: Any, lr: Any) -> dict[str, float]:
+    check_ranges("adadelta", {"rho": rho, "eps": eps, "lr": lr})
+    return {"rho": float(rho), "eps": float(eps), "lr": float(lr)}
 
 
-def step(
-    params: Sequence[Any], grads: Sequence[Any], states: Sequence[Any], rows: Sequence[Any]
-) -> None:
-    """Update each parameter and its pair of states, with its row of `settings`."""
-    from d2l_ext.fused import memory, one_pass  # importing numba is slow
-
-    if len(blocks := memory.locate(params, grads, states)):
-        one_pass.step(blocks, np.array(rows, np.float64))
+fused_adadelta = _FusedAdadelta(adadelta)
+vars(fused_adadelta).update(__name__="fused_adadelta", __module__=__name__)
 
 
 def _for_gluon() -> Any:
-    backends.get("mxnet")  # says what to install
-    return import_module("d2l_ext.backends.gluon_fused")
+    return import_module("d2l_ext.fused.gluon")
 
 
 def __getattr__(name: str) -> Any:
@@ -50,5 +44,5 @@ def __getattr__(name: str) -> Any:
     return _for_gluon().FusedAdaDelta
 
 
-if backends.installed("mxnet") and "mxnet" in (backends.default().NAME, *sys.modules):
+if backends.installed("mxnet") and "mxnet" in (backends.default_name(), *sys.modules):
     _for_gluon()  # registers the name

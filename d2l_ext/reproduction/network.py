@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from d2l_ext import backends
-from d2l_ext.backends.blockwise import step_in_blocks
+from d2l_ext.compiler.jit import fuse
+from d2l_ext.contract.terms import Rule
 from d2l_ext.data.batches import Rows
 from d2l_ext.data.digits import get_digits
 from d2l_ext.data.mnist import Digits
@@ -18,7 +19,7 @@ from d2l_ext.reproduction.paper import BATCH_SIZE, EPOCHS, LAYERS, Setting
 from d2l_ext.rules import adadelta, adagrad, momentum, sgd
 from d2l_ext.training.loop import WEIGHTS, fit
 from d2l_ext.training.single import Run
-from d2l_ext.training.steppers import Optimizer, Rule
+from d2l_ext.training.steppers import Optimizer
 from d2l_ext.training.trainable import OwnModel
 
 # The paper gives no coefficient and no eps. These are the usual one and Gluon's default.
@@ -43,21 +44,15 @@ def build_network(activation: str, seed: int, device: str | None = None) -> Any:
     for inputs, outputs in pairwise(LAYERS):
         bound = np.sqrt(6 / (inputs + outputs))
         weights.append(random.uniform(-bound, bound, (outputs, inputs)))
-    return backends.adapter(framework_for(device), "dense").build(weights, activation)
+    return backends.adapter(framework_for(device), "network").dense(weights, activation)
 
 
 def optimizer_for(setting: Setting, device: str | None = None) -> Optimizer:
     rule, init_states, fixed = _RULES[setting.optimizer]
     if device in (None, "cpu"):  # where a framework's operators would take as long as the gradient
-        rule = fused_adadelta if setting.optimizer == "adadelta" else partial(_in_blocks, rule)
+        rule = fused_adadelta if setting.optimizer == "adadelta" else fuse(rule)
     given = {"lr": setting.lr, "rho": setting.rho, "eps": setting.eps}
     return Optimizer(rule, init_states, {k: v for k, v in given.items() if v is not None} | fixed)
-
-
-def _in_blocks(rule: Rule, params: list[Any], states: Any, hyperparams: Any) -> None:
-    for at, p in enumerate(params):
-        arrays = [p, p.grad, states[at]] if states else [p, p.grad]
-        step_in_blocks(rule, list(map(backends.view, arrays)), hyperparams)
 
 
 class _ScoredOnTheTest(Run):
@@ -89,6 +84,6 @@ def run(
     model = OwnModel(partial(build_network, setting.activation, seed, device), None, device)
     with _ONE_RUN_A_PROCESS:
         data, _ = get_digits(BATCH_SIZE, digits=(train, test))
-        learner = _ScoredOnTheTest(optimizer, model, data, seed)
+        learner = _ScoredOnTheTest(optimizer, model, data, seed, epochs * data.epoch_size)
         curves = fit(learner, data, [epochs * data.epoch_size], [seed])
     return round(100 * (1 - curves.scores["test_accuracy"][-1].item()), 6)

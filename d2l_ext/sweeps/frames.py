@@ -1,20 +1,24 @@
 """Settings times seeds, as a tidy DataFrame."""
 
+import functools
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from d2l_ext.arguments import whole_number
+from d2l_ext.contract.settings import RUN_LENGTH, refuse_unread, warn_of_schedule
+from d2l_ext.contract.terms import Contract
 from d2l_ext.data.batches import as_minibatches
 from d2l_ext.errors import UserError
-from d2l_ext.sweeps.grids import BATCH_SIZE, Grid, Settings, settings_of
+from d2l_ext.sweeps.grids import BATCH_SIZE, MOST_RUNS, Grid, Settings, settings_of
 from d2l_ext.sweeps.jobs import progress
 from d2l_ext.sweeps.trials import Trials, refuse_a_reused_network
-from d2l_ext.training.hyperparams import refuse_unread
-from d2l_ext.training.loop import checkpoints
+from d2l_ext.training.loop import checkpoints, due
 from d2l_ext.training.trainable import default_points, model_for
 
 
@@ -46,14 +50,16 @@ def sweep(
     model = model_for(data, model, loss, device)
     if not isinstance(seeds, Iterable):
         raise UserError(f"seeds must list the seeds, as in range(20); got {seeds!r}")
-    seeds = seeds if isinstance(seeds, Sequence) else list(seeds)
+    seeds = seeds if isinstance(seeds, Sequence) else list(islice(seeds, MOST_RUNS + 1))
     if not seeds:
         raise UserError("seeds is empty")
     num_epochs = whole_number("num_epochs", num_epochs, 0)
     points = (
         default_points(model, num_epochs) if points is None else whole_number("points", points, 1)
     )
-    settings = settings_of(grid, trainer_fn, len(seeds), len(checkpoints(data, num_epochs, points)))
+    settings = settings_of(
+        grid, Contract(trainer_fn), len(seeds), len(due(data, num_epochs, points)) + 1
+    )
     seeds = [whole_number("each of seeds", seed, 0) for seed in seeds]
     refuse_a_reused_network(model)
 
@@ -67,13 +73,24 @@ def sweep(
         groups.append(
             Trials(trainer_fn, init_states, model, batches, marks, seeds, settings, chosen)
         )
-    said: set[str] = set()
+    say = functools.cache(functools.partial(print, file=sys.stderr))  # each notice once
+    if RUN_LENGTH in settings.values:
+        _warn_of_schedules(groups, settings.column(RUN_LENGTH))
     with progress(settings.count * len(seeds)) as finished:
         for trials in groups:
-            trials.train(finished, said)
+            trials.train(finished, say)
+    if printed := next(filter(None, (trials.printed for trials in groups)), None):
+        print(printed.rpartition("\n")[0] or printed)
+        say("That is the start of what one run printed. To see all of it, use train_ch11.")
     if unread := [keys for trials in groups for keys in trials.unread]:
         refuse_unread(set.intersection(*unread))
     return _frame(groups, settings)
+
+
+def _warn_of_schedules(groups: list[Trials], totals: np.ndarray) -> None:
+    lengths = {(x, t.data.steps(t.marks[-1])) for t in groups for x in set(totals[t.chosen])}
+    for total, steps in sorted(lengths, key=str)[:5]:  # one for runs of unlike lengths is unfair
+        warn_of_schedule(total, steps, must_equal=len(lengths) > len(set(totals)))
 
 
 def _frame(groups: list[Trials], settings: Settings) -> pd.DataFrame:

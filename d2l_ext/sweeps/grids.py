@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from d2l_ext import backends
+from d2l_ext.contract.terms import Contract
 from d2l_ext.errors import UserError
 from d2l_ext.sweeps.summaries import RESULT_COLUMNS
-from d2l_ext.training.hyperparams import check_values
 
 Grid: TypeAlias = Mapping[str, Any] | pd.DataFrame
 MOST_RUNS = 1_000_000
@@ -36,6 +36,11 @@ class Settings:
         dtype = object if any(value is None for value in self.values[name]) else None
         return pd.Series(self.values[name], dtype=dtype).to_numpy()[self.picks[name]]
 
+    def numbers(self, name: str) -> np.ndarray:
+        """A swept column, in which whole numbers stay whole."""
+        column = self.column(name)
+        return column.astype(np.int64 if column.dtype.kind == "i" else float)
+
     @property
     def swept(self) -> list[str]:
         """The names that take several numbers, which may differ within a stack of runs."""
@@ -56,7 +61,7 @@ class Settings:
         return iter(np.split(order, np.flatnonzero(np.diff(groups[order])) + 1))
 
 
-def settings_of(grid: Grid, rule: Any, seeds: int, points: int) -> Settings:
+def settings_of(grid: Grid, contract: Contract, seeds: int, points: int) -> Settings:
     """Every combination of a dictionary, or a DataFrame's own rows."""
     if not isinstance(grid, Mapping | pd.DataFrame):
         raise UserError(f"grid must be a dictionary {{name: values}} or a DataFrame, got {grid!r}")
@@ -70,7 +75,8 @@ def settings_of(grid: Grid, rule: Any, seeds: int, points: int) -> Settings:
     values = {name: _listed(name, axis) for name, axis in axes.items()}
     for name, listed in values.items():
         is_plain = _are_numbers(listed)  # then the extremes stand for all, and NaN spreads to both
-        check_values(rule, name, (np.min(listed), np.max(listed)) if is_plain else listed)
+        for value in (np.min(listed), np.max(listed)) if is_plain else listed:
+            contract.check(name, value)
     if isinstance(grid, pd.DataFrame):
         return Settings(values, dict.fromkeys(values, np.arange(count)), count)
     picks = np.indices([len(listed) for listed in values.values()]).reshape(len(values), count)

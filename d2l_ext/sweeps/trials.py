@@ -3,43 +3,30 @@
 import functools
 import itertools
 import math
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from d2l_ext import backends
+from d2l_ext.compiler.branches import CannotCompile
+from d2l_ext.compiler.capture import PARAMS, SETTINGS
 from d2l_ext.data.batches import Minibatches
 from d2l_ext.errors import UserError
-from d2l_ext.sweeps import jobs
+from d2l_ext.sweeps import jobs, mapped
 from d2l_ext.sweeps.grids import BATCH_SIZE, Settings
 from d2l_ext.sweeps.jobs import Signal
-from d2l_ext.sweeps.mapped import MappedStacker
-from d2l_ext.sweeps.stacks import KernelStacker, Stacker
-from d2l_ext.training.capture import CannotCapture, Capture, setting
-from d2l_ext.training.cloning import Clone, memory_of
+from d2l_ext.sweeps.singles import Outcome, Single
+from d2l_ext.sweeps.stacking import Stacking, audits
+from d2l_ext.sweeps.stacks import Compiled, Stack
 from d2l_ext.training.loop import ONCE_DIVERGED, fit
 from d2l_ext.training.models import Layers
-from d2l_ext.training.single import Run, started
-from d2l_ext.training.steppers import Optimizer, RuleStepper
-from d2l_ext.training.trainable import Model, OwnNetwork, framework_of
+from d2l_ext.training.steppers import Optimizer
+from d2l_ext.training.trainable import Model, framework_of
 
 WORK_OF_A_STACK = 4e10  # multiplications: a few seconds, so that progress shows
 MOST_SHUFFLED_ROWS = 2**23  # over the seeds of one stack
-
-
-@dataclass
-class Outcome:
-    """Of some runs, which are numbered seed by seed."""
-
-    runs: np.ndarray
-    scores: Mapping[str, Any]  # each (points, runs), up to where they had all diverged
-    faults: Sequence[int] | np.ndarray = ()
-    unread: set[str] | None = None
-    drew_own_noise: bool = False
 
 
 @dataclass
@@ -54,24 +41,23 @@ class Trials:
     chosen: np.ndarray  # positions in `settings`
     scores: dict[str, np.ndarray] = field(default_factory=dict)  # each (seeds x chosen, points)
     unread: list[set[str]] = field(default_factory=list)
-    reason: str | None = None  # what in the rule made runs go one at a time
+    reason: str = ""  # what made runs go one at a time
+    printed: str = ""  # by the first of those runs that printed
 
-    def train(self, finished: Callable[[int], Any], said: set[str]) -> None:
-        left = np.arange(len(self.seeds) * len(self.chosen))
+    def train(self, finished: Callable[[int], Any], say: Callable[[str], None]) -> None:
+        is_left = np.ones(len(self.seeds) * len(self.chosen), bool)
         if not Optimizer(self.rule, None, {}).is_built_in:
             try:
-                left = self._train_stacked(finished)
-            except CannotCapture as reason:
-                self.reason = str(reason)
-            if len(left) and self.reason and self.reason not in said:
-                said.add(self.reason)
-                print(
-                    f"sweep is training one run at a time, because {self.reason}", file=sys.stderr
-                )
-        if len(left):
-            self._train_singly(left.tolist(), finished)
+                self._train_stacked(is_left, finished)
+            except CannotCompile as reason:
+                finished(-int((~is_left).sum()))
+                self.reason, is_left[:], self.unread = str(reason), True, []
+        if self.reason:
+            say(f"sweep is training one run at a time, because {self.reason}")
+        if is_left.any():
+            self._train_singly(np.flatnonzero(is_left).tolist(), finished)
 
-    def _single(self, run: int) -> "Single":
+    def _single(self, run: int) -> Single:
         seed, at = divmod(run, len(self.chosen))
         hyperparams = self.settings[self.chosen[at]]
         hyperparams.pop(BATCH_SIZE, None)
@@ -86,6 +72,7 @@ class Trials:
             self.scores[name][outcome.runs, len(points) :] = ONCE_DIVERGED[name.rpartition("_")[2]]
         if outcome.unread is not None:
             self.unread.append(outcome.unread)
+        self.printed = self.printed or outcome.printed
 
     def _train_singly(self, runs: list[int], finished: Callable[[int], Any]) -> None:
         for outcome in jobs.results(map(self._single, runs), len(runs), in_threads=False):
@@ -105,120 +92,73 @@ class Trials:
                     "noise with np.random.normal and its kin."
                 )
 
-    def _train_stacked(self, finished: Callable[[int], Any]) -> np.ndarray:
-        """Returns the runs that are still to do."""
-        count, swept = len(self.seeds) * len(self.chosen), self.settings.swept
-        with self._single(0).started() as (run, _):
-            assert isinstance(run.stepper, RuleStepper)
-            try:
-                capture = Capture(run.stepper, swept)
-                start = capture.initial(run.stepper)
-                stacker = self._stacker(capture, run, count)
-            finally:  # one real step raises the rule's own errors, as train_ch11 would
-                if self.marks[-1]:
-                    run.advance(np.arange(len(self.data.rows))[None, None, : self.data.batch_size])
-        if stacker is None:
-            return np.arange(count)
-        if capture.skips_a_parameter:  # by mistake? A whole real run will say
-            self._single(0)(Signal())
-        by_seed = self._starts_by_seed(capture, start)
+    def _train_stacked(self, is_left: np.ndarray, finished: Callable[[int], Any]) -> None:
+        """Strikes from `is_left` the runs that it has done."""
+        count, is_built_in = len(is_left), isinstance(self.model, Layers)
+        swept = {k: self.settings.numbers(k)[self.chosen] for k in self.settings.swept}
+        stacking = Stacking(self._single(0), swept)
+        capture = stacking.capture
+        if getattr(stacking.run.network.backend, "NAME", None) == "mxnet":
+            return
+        if any(capture.paths.results[p] is p for p in capture.slots_in(PARAMS)):
+            self._single(0)(Signal())  # is it left out by mistake? A whole real run will say
+        by_seed = stacking.starts(map(self._single, range(0, count, len(self.chosen))))
+        shared = Compiled(capture, stacking.model, self.data, count, len(self.seeds))
+        planned = audits(count, self.data.steps(self.marks[-1]))
         if self.marks[-1]:
-            self.unread.append(capture.unread)
-        numbers = {
-            setting(k).detail: self.settings.column(k)[self.chosen].astype(float) for k in swept
-        }
+            self.unread.append(capture.unread & stacking.run.unread())
 
         def job(runs: np.ndarray) -> Callable[[Signal], Outcome]:
             seed, at = np.divmod(runs, len(self.chosen))
             values = {name: x[seed] if len(x) > 1 else x for name, x in by_seed.items()}
-            values |= {name: column[at] for name, column in numbers.items()}
-            seeds = self.seeds[seed[0] : seed[-1] + 1]
-            arguments = stacker, self.data, self.marks, runs, seeds, seed - seed[0], values
-            return functools.partial(_train_stack, *arguments)
+            values |= {capture.first[SETTINGS, name].detail: x[at] for name, x in swept.items()}
+            own = {
+                step: run - runs[0] for step, run in planned.items() if runs[0] <= run <= runs[-1]
+            }
+            seeds, kind = (
+                self.seeds[seed[0] : seed[-1] + 1],
+                Stack if is_built_in else mapped.MappedStack,
+            )
+            make = functools.partial(kind, shared, seeds, seed - seed[0], values, own)
+            return functools.partial(_train_stack, make, self.marks, runs, seeds)
 
-        pieces, left = list(self._pieces(stacker, count, run)), [np.zeros(0, int)]
-        for outcome in jobs.results(map(job, pieces), len(pieces), isinstance(self.model, Layers)):
+        pieces = list(self._pieces(shared, count))
+        for outcome in jobs.results(map(job, pieces), len(pieces), in_threads=is_built_in):
+            for sample in outcome.samples:
+                stacking.audit(sample)
             self._keep(outcome)
-            left.append(np.asarray(outcome.faults, int))
-            finished(len(outcome.runs) - len(outcome.faults))
-        faults = np.sort(np.concatenate(left))
-        self.reason = capture.reason if capture.may_fault and len(faults) else None
-        return faults
+            is_left[outcome.runs] = outcome.faults
+            finished(int((outcome.faults == 0).sum()))
+            self.reason = (
+                self.reason or shared.reasons[outcome.faults[abs(outcome.faults).argmax()]]
+            )
 
-    def _stacker(self, capture: Capture, run: Run, count: int) -> Stacker | None:
-        if isinstance(self.model, Layers):
-            return KernelStacker(capture, self.model, self.data, count, len(self.seeds) == 1)
-        assert isinstance(run.network, OwnNetwork)
-        stacker = MappedStacker(capture, self.model, self.data)
-        return stacker if stacker.can_stack(run.network) else None
-
-    def _starts_by_seed(self, capture: Capture, first: Mapping[Any, np.ndarray]) -> dict[str, Any]:
-        """States may be random, or copies of the parameters. If not, one start serves all seeds."""
-        starts = [first]
-        if not capture.starts_alike(self.init_states, self.data.feature_dim):
-            runs = range(0, len(self.seeds) * len(self.chosen), len(self.chosen))
-            starts = [self._single(run).states_at_the_start(capture) for run in runs]
-        return {slot.detail: np.stack([start[slot] for start in starts]) for slot in first}
-
-    def _pieces(self, stacker: Stacker, count: int, run: Run) -> Iterator[np.ndarray]:
+    def _pieces(self, shared: Compiled, count: int) -> Iterator[np.ndarray]:
         """Even pieces, as many as keeps every worker busy to the end."""
-        work = 3 * sum(math.prod(p.shape) for p in run.network.params) * max(self.marks[-1], 1)
+        work, is_built_in = 3 * shared.work * max(self.marks[-1], 1), isinstance(self.model, Layers)
         most_seeds = max(1, MOST_SHUFFLED_ROWS // len(self.data.rows))
-        most = min(stacker.most_runs, WORK_OF_A_STACK / work, most_seeds * len(self.chosen))
-        granules, workers = -(-count // stacker.granule), jobs.workers()
-        workers = workers if isinstance(self.model, Layers) and count * work > 2e7 else 1
-        pieces = min(granules, math.ceil(count / most / workers) * workers)
-        edges = (min(count, granules * at // pieces * stacker.granule) for at in range(pieces + 1))
+        most_runs = shared.most_runs if is_built_in else mapped.most_runs(shared)
+        most = min(most_runs, WORK_OF_A_STACK / work, most_seeds * len(self.chosen))
+        lanes, workers = (
+            shared.layout.lanes,
+            jobs.workers() if is_built_in and count * work > 2e7 else 1,
+        )
+        groups = -(-count // lanes)
+        pieces = min(groups, math.ceil(count / most / workers) * workers)
+        edges = (min(count, groups * at // pieces * lanes) for at in range(pieces + 1))
         return itertools.starmap(np.arange, itertools.pairwise(edges))
 
 
 def _train_stack(
-    stacker: Stacker,
-    data: Minibatches,
+    make: Callable[[Signal], Stack],
     marks: list[int],
     runs: np.ndarray,
     seeds: list[int],
-    seed_of_run: np.ndarray,
-    values: dict[str, np.ndarray],
     signal: Signal,
 ) -> Outcome:
-    stack = stacker.stack(seeds, seed_of_run, values, signal)
-    return Outcome(runs, fit(stack, data, marks, seeds).scores, runs[stack.faults()])
-
-
-@dataclass
-class Single:
-    """One run as `train_ch11` makes it, with its own copy of all that the rule remembers."""
-
-    optimizer: Optimizer
-    model: Model
-    data: Minibatches
-    marks: list[int]
-    seed: int
-    run: int
-
-    @contextmanager
-    def started(self) -> Iterator[tuple[Run, Clone]]:
-        clone = Clone(self.optimizer.rule, self.optimizer.states, self.optimizer.hyperparams)
-        with started(Optimizer(*clone.things), self.model, self.data, self.seed) as run:
-            yield run, clone
-
-    def states_at_the_start(self, capture: Capture) -> dict[Any, np.ndarray]:
-        clone = Clone(self.optimizer.rule, self.optimizer.states, self.optimizer.hyperparams)
-        before = memory_of(clone.things[0])[0]
-        with started(Optimizer(*clone.things), self.model, self.data, self.seed) as run:
-            if any(run.moved()) or memory_of(clone.things[0])[0] != before:
-                raise CannotCapture("the init function changes more than the states")
-            if clone.has_drawn_noise:
-                raise CannotCapture("the init function draws from a generator of its own")
-            return capture.initial(run.stepper)  # type: ignore[arg-type]
-
-    def __call__(self, signal: Signal) -> Outcome:
-        with self.started() as (run, clone):
-            history = run.train(self.marks, lambda curves: signal.check())
-        scores = {name: np.array(curve)[:, None] for name, curve in history.curves.items()}
-        unread = None if history.diverged else run.unread()
-        return Outcome(np.array([self.run]), scores, (), unread, clone.has_drawn_noise)
+    stack = make(signal)
+    scores = fit(stack, stack.shared.data, marks, seeds).scores
+    return Outcome(runs, scores, stack.faults().copy(), stack.samples)
 
 
 def refuse_a_reused_network(model: Model) -> None:

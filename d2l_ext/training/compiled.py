@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from d2l_ext import backends
+from d2l_ext.compiler import graph
+from d2l_ext.compiler.functions import xp
+from d2l_ext.compiler.graph import FLOAT, Node
+from d2l_ext.compiler.machine import Layout, Machine, Program
+from d2l_ext.compiler.symbols import Recording, Symbol, recorded
 from d2l_ext.data.batches import Rows
-from d2l_ext.kernels import graph
-from d2l_ext.kernels.functions import xp
-from d2l_ext.kernels.graph import FLOAT, Node
-from d2l_ext.kernels.machine import Layout, Machine, Program
-from d2l_ext.kernels.symbols import Recording, Symbol, recorded
 from d2l_ext.training.models import Layers, linear_loss
 
 SCORED_ROWS = 50  # at a time

@@ -35,13 +35,18 @@ class Curves:
     scores: dict[str, list[np.ndarray]] = field(default_factory=dict)
 
 
+def due(data: Minibatches, num_epochs: int, points: int) -> range:
+    """The counts of examples after which a point of the curve is due, but for the last."""
+    total = num_epochs * data.epoch_size
+    return range(0, total, max(BOOK_INTERVAL, -(-total // points)))
+
+
 def checkpoints(data: Minibatches, num_epochs: int, points: int = MOST_POINTS) -> list[int]:
     """Examples seen at each point of the curve: the start, up to `points` more, the end last."""
-    total, size = num_epochs * data.epoch_size, data.batch_size
-    marks = {0, total}
-    for due in range(0, total, max(BOOK_INTERVAL, -(-total // points))):
-        within = due % (data.epoch_size or 1)
-        marks.add(due - within + min(-(-within // size) * size, data.epoch_size))
+    marks, size = {0, num_epochs * data.epoch_size}, data.batch_size
+    for seen in due(data, num_epochs, points):
+        within = seen % data.epoch_size
+        marks.add(seen - within + min(-(-within // size) * size, data.epoch_size))
     return sorted(marks)
 
 
@@ -54,13 +59,13 @@ def fit(
 ) -> Curves:
     """Train up to each of the `marks` and record the scores; stop if every run has diverged."""
     splits = {"": data.rows} | {f"{name}_": rows for name, rows in data.held_out.items()}
-    curves, stretches = Curves(), _stretches(data, marks, seeds)
+    curves, batches = Curves(), stretches(data, marks, seeds)
     seen, elapsed, alive, ceiling = 0, 0.0, np.array(True), None
     for mark in marks:
         with np.errstate(all="ignore"):  # overflow is divergence, which is recorded
             started = time.perf_counter()
             while seen < mark:
-                learner.advance(picks := next(stretches))
+                learner.advance(picks := next(batches))
                 seen += picks[0].size
             elapsed += time.perf_counter() - started
             scores = {split: learner.scores(rows) for split, rows in splits.items()}
@@ -79,7 +84,7 @@ def fit(
     return curves
 
 
-def _stretches(
+def stretches(
     data: Minibatches, marks: Sequence[int], seeds: Sequence[int]
 ) -> Iterator[np.ndarray]:
     """Batches of one size at a time, never past a mark or the end of an epoch."""

@@ -9,11 +9,12 @@ import numpy as np
 
 from d2l_ext import backends
 from d2l_ext.backends.nested import leaves, map_arrays, map_leaves
+from d2l_ext.contract.cloning import Clone
+from d2l_ext.contract.settings import Hyperparams
 from d2l_ext.data.batches import Minibatches, Rows
 from d2l_ext.errors import UserError
-from d2l_ext.training.cloning import Clone
 from d2l_ext.training.history import History
-from d2l_ext.training.loop import Curves, fit
+from d2l_ext.training.loop import Curves, fit, stretches
 from d2l_ext.training.models import Layers
 from d2l_ext.training.steppers import Optimizer, RuleStepper
 from d2l_ext.training.trainable import BuiltInNetwork, Model, Network, OwnNetwork
@@ -23,7 +24,10 @@ MOST_RECORDED_BYTES = 2 * 10**9
 
 
 class Run:
-    """Make and advance it under `backends.seeded(seed)`, as `started` does."""
+    """Make and advance it under `backends.seeded(seed)`, as `started` does.
+
+    `examples` is how many the whole run will see.
+    """
 
     def __init__(
         self,
@@ -31,6 +35,7 @@ class Run:
         model: Model,
         data: Minibatches,
         seed: int,
+        examples: int,
         record: Iterable[str] = (),
     ) -> None:
         self.data, self.seed = data, seed
@@ -39,7 +44,7 @@ class Run:
         )
         self._start = _values(self.network.params)
         with self._on_device():
-            self.stepper = optimizer.stepper(self.network, data.feature_dim)
+            self.stepper = optimizer.stepper(self.network, data.feature_dim, data.steps(examples))
         self._notes: dict[str, list[Any]] = {name: [] for name in _recordable(record)}
 
     def _on_device(self) -> Any:
@@ -86,7 +91,7 @@ class Run:
         self, marks: Sequence[int], watch: Callable[[Curves], None] = lambda curves: None
     ) -> History:
         size = len(self._notes) * sum(values.nbytes for values in self._start)
-        if size * marks[-1] // self.data.batch_size > MOST_RECORDED_BYTES:
+        if size * self.data.steps(marks[-1]) > MOST_RECORDED_BYTES:
             raise UserError("record would hold over 2 GB: record less, or train for fewer steps")
         curves = fit(self, self.data, marks, [self.seed], watch)
         if isinstance(self.stepper, RuleStepper):
@@ -120,15 +125,34 @@ class Run:
 
 @contextmanager
 def started(
-    optimizer: Optimizer, model: Model, data: Minibatches, seed: int, record: Iterable[str] = ()
+    optimizer: Optimizer,
+    model: Model,
+    data: Minibatches,
+    seed: int,
+    examples: int,
+    record: Iterable[str] = (),
 ) -> Iterator[Run]:
     while True:
         loaded = backends.loaded()
         with backends.seeded(seed):
-            run = Run(optimizer, model, data, seed, record)
+            run = Run(optimizer, model, data, seed, examples, record)
             if backends.loaded() == loaded:  # else a framework has only now arrived, unseeded
                 yield run
                 return
+
+
+def step_that_made_nan(run: Run, examples: int) -> int | None:
+    """Train a new run until its weights are not finite. Was that a fault of one step's arithmetic,
+    and not the end of a steady growth?"""
+    batches = (b for picks in stretches(run.data, [examples], [run.seed]) for b in picks[0])
+    for step, batch in enumerate(batches, start=1):
+        before = _values(run.network.params)
+        with np.errstate(all="ignore"):
+            run.advance(batch[None, None])
+        if not all(np.isfinite(p).all() for p in _values(run.network.params)):
+            given = (*before, *_values(p.grad for p in run.network.params))
+            return step if all((abs(x) < 1e6).all() for x in given) else None
+    return None
 
 
 def check_it_trained(stepper: RuleStepper, start: Sequence[np.ndarray]) -> None:
@@ -158,11 +182,11 @@ def _written_by_a_step(stepper: RuleStepper) -> list[bool]:
     params = [stepper.backend.parameter(v, v.dtype) for v in _values(stepper.params)]
     states = map_arrays(lambda x: backends.convert(x, stepper.backend), stepper.states)
     try:
-        (rule,) = Clone(stepper.rule).things
+        (rule,) = Clone(stepper.contract.rule).things
         with stepper.backend.stepping():
             for p in params:
                 p.grad += np.nan
-            rule(list(params), states, copy.deepcopy(stepper.hyperparams))
+            rule(list(params), states, Hyperparams(copy.deepcopy(stepper.hyperparams.data)))
     except Exception:  # it has no verdict on a rule that cannot be copied, or that refuses NaN
         return [True] * len(params)
     return [bool(np.isnan(values).any()) for values in _values(params)]

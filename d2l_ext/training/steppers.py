@@ -1,20 +1,17 @@
 """Optimizers as the loop sees them: each takes parameters that have gradients, and steps them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
+
+import numpy as np
 
 from d2l_ext import backends
-from d2l_ext.backends.nested import arrays_in
+from d2l_ext.contract.settings import Hyperparams
+from d2l_ext.contract.terms import Contract
 from d2l_ext.errors import UserError
-from d2l_ext.introspection import is_all_ours
-from d2l_ext.training.hyperparams import Hyperparams, checked_copy
-from d2l_ext.training.slips import explain
-from d2l_ext.training.states import states_for
 from d2l_ext.training.trainable import Network
-
-Rule: TypeAlias = Callable[[Any, Any, Any], object]
 
 
 class Stepper(Protocol):
@@ -34,23 +31,17 @@ class RuleStepper:
 
     def __init__(
         self,
-        rule: Rule,
-        states: Any,
-        hyperparams: Mapping[str, Any],
+        contract: Contract,
+        hyperparams: Hyperparams,
         params: Sequence[Any],
+        backend: backends.Backend,
         feature_dim: int | None = None,
-        prefer: backends.Backend | None = None,
     ) -> None:
-        if not callable(rule):
-            raise UserError(f"trainer_fn must be the rule's function, got {rule!r}")
-        self.rule, self.steps = rule, 0
-        self._is_shipped = is_all_ours(rule)
-        self.hyperparams = Hyperparams(checked_copy(hyperparams, rule))
-        self.backend = backends.for_rule(rule, states, prefer)
-        self._is_mirror = backends.of(params[0]) is not self.backend
+        self.contract, self.rule, self.steps = contract, contract.rule, 0
+        self.hyperparams, self.backend = hyperparams, backend
+        self._is_mirror = backends.of(params[0]) is not backend
         self.params = list(map(self._mirror, params)) if self._is_mirror else list(params)
-        with self.backend.stepping():
-            self.states = states_for(states, self.params, feature_dim, self.backend)
+        self.states = contract.states(self.params, feature_dim)
         self._write_back(params)  # the init function may have set them
 
     def _write_back(self, params: Sequence[Any]) -> None:
@@ -62,13 +53,11 @@ class RuleStepper:
         values = backends.of(p).view(p)  # type: ignore[union-attr]
         if self.backend.NAME != "numpy":
             return self.backend.parameter(values, values.dtype)
-        shared = values.view(backends.get("numpy").parameter(0).__class__)  # so nothing is copied
-        shared.attach_grad()
-        return shared
+        return self.backend.as_parameter(values, np.zeros_like(values))  # so nothing is copied
 
     def _gradient_of(self, p: Any) -> Any:
         """A new array, since a rule may keep it and MXNet reuses its own. Ours keep none."""
-        if self._is_shipped and self.backend.NAME == "numpy":
+        if self.contract.is_shipped and self.backend.NAME == "numpy":
             return backends.view(p.grad).view(type(self.params[0]))
         return backends.convert(p.grad, self.backend) if self._is_mirror else p.grad.copy()
 
@@ -79,13 +68,18 @@ class RuleStepper:
         for own, p in zip(self.params, params, strict=True):
             if self._is_mirror:
                 backends.assign(own, p)
-            if self._is_mirror or (self.backend.NAME == "mxnet" and not self._is_shipped):
+            if self._is_mirror or (self.backend.NAME == "mxnet" and not self.contract.is_shipped):
                 own.grad = self._gradient_of(p)
+        self.call(params)
+
+    def call(self, params: Sequence[Any]) -> None:
+        """Step, with the gradients that its own parameters have."""
         try:
             self.rule(list(self.params), self.states, self.hyperparams)
-            self._write_back(params)
+            self._write_back(params)  # MXNet may raise only now
         except Exception as error:
-            explain(error, self.params, self.states, self.hyperparams.data, self.steps)
+            first = None if self.steps else (self.params, self.states, self.hyperparams.data)
+            self.contract.explain(error, first)
             raise
         self.steps += 1
 
@@ -125,17 +119,21 @@ class Optimizer:
     def framework(self, network: Network) -> backends.Backend:
         return backends.owner(self.rule) or network.backend or backends.framework()
 
-    def stepper(self, network: Network, feature_dim: int) -> Stepper:
-        if not self.is_built_in:
-            if any(p.lr_mult != 1 for p in getattr(network.adapter, "learned", ())):
-                raise UserError(
-                    "a rule has one rate for all parameters, so it cannot follow lr_mult"
-                )
-            arguments = self.rule, self.states, self.hyperparams, network.params, feature_dim
-            prefer = network.backend
-            if not (prefer or len(network.params) == 2 or arrays_in(self.states)):
-                prefer = backends.default("numpy")  # on many small layers, ten times MXNet's speed
-            return RuleStepper(*arguments, prefer=prefer)
-        settings = checked_copy(self.hyperparams, self.rule)
-        optimizers = backends.adapter(self.framework(network), "optimizers")
-        return optimizers.BuiltIn(self.rule, settings, network)
+    def stepper(self, network: Network, feature_dim: int, steps: int) -> Stepper:
+        contract = Contract(self.rule, self.states)
+        settings = contract.hyperparams(self.hyperparams, steps)
+        if self.is_built_in:
+            framework = self.framework(network)
+            if framework.NAME == "mxnet" and str(self.rule).lower() == "fusedadadelta":
+                import d2l_ext.fused.gluon  # noqa: F401  # registers the name
+            return backends.adapter(framework, "optimizers").BuiltIn(
+                self.rule, settings.data, network
+            )
+        if any(p.lr_mult != 1 for p in getattr(network.adapter, "learned", ())):
+            raise UserError("a rule has one rate for all parameters, so it cannot follow lr_mult")
+        # On many small layers, NumPy is ten times as fast as MXNet.
+        otherwise = "numpy" if len(network.params) > 2 else None
+        library = contract.library(
+            network.params, settings.data, feature_dim, network.backend, otherwise
+        )
+        return RuleStepper(contract, settings, network.params, library, feature_dim)

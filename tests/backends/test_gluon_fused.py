@@ -109,16 +109,11 @@ def test_the_concise_trainer_takes_the_name():
     assert fused == pytest.approx(plain, abs=1e-6)
 
 
-@pytest.mark.parametrize("module", ["d2l_ext.fused", "d2l_ext.backends.gluon_fused"])
-def test_an_import_registers_the_name_and_numba_loads_later_from_its_cache(module):
-    mx.optimizer.get_updater(mx.optimizer.create("fusedadadelta"))(0, mx.nd.ones(1), mx.nd.ones(1))
-    script = f"""
-import sys, {module}, mxnet as mx
-from d2l_ext.fused import FusedAdaDelta
+def test_an_import_registers_the_name_and_nothing_loads_numba():
+    script = """
+import sys, d2l_ext.fused, mxnet as mx
 optimizer = mx.optimizer.create("fusedadadelta")
-assert type(optimizer) is FusedAdaDelta and "numba" not in sys.modules
 mx.optimizer.get_updater(optimizer)(0, mx.nd.ones(1), mx.nd.ones(1))
-assert d2l_ext.fused.one_pass._update_part.stats.cache_hits
-assert d2l_ext.backends.addresses.of_mxnet._survey.stats.cache_hits
+assert type(optimizer) is d2l_ext.fused.FusedAdaDelta and "numba" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -2,8 +2,6 @@ import numpy
 import pytest
 
 from d2l_ext import backends, np
-from d2l_ext.rules.adadelta import adadelta
-from d2l_ext.rules.sgd import sgd
 
 INSTALLED = [name for name in backends.NAMES if backends.installed(name)]
 VALUES = numpy.array([[0.5, -2.0, 3.0], [4.0, 0.25, -1.0]], "float32")
@@ -47,17 +45,6 @@ def test_the_default_is_mxnet_where_it_is_installed(monkeypatch):
     monkeypatch.setenv("D2L_EXT_BACKEND", "jax")
     with pytest.raises(ValueError, match="numpy, mxnet, torch"):
         np.zeros(1)
-
-
-@pytest.mark.parametrize("name", INSTALLED)
-def test_a_rule_gets_the_library_that_it_names_or_that_of_its_states(name):
-    backend, library = backends.get(name), __import__(name)
-
-    def naming(params, states, hyperparams):
-        return library, sgd
-
-    assert backends.for_rule(naming) is backend
-    assert backends.for_rule(adadelta, [(backend.array([0]),)]) is backend
 
 
 def test_a_missing_framework_says_what_to_install(monkeypatch):

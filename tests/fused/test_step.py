@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import d2l_ext
 from d2l_ext import backends, get_data_ch11, train_ch11
+from d2l_ext.compiler import tasks
 from d2l_ext.errors import UserError
-from d2l_ext.fused import fused_adadelta, one_pass
+from d2l_ext.fused import fused_adadelta
 from d2l_ext.rules.adadelta import adadelta, init_adadelta_states
 
 RHO = {"rho": 0.9}
@@ -97,7 +98,7 @@ def test_nan_in_one_gradient_stays_visible_and_local(backend):
     assert np.flatnonzero(np.isnan(backend.view(params[0]))).tolist() == [3]
 
 
-@pytest.mark.skipif(not one_pass._ON_X86, reason="only x86 needs the flush")
+@pytest.mark.skipif(not tasks.ON_X86, reason="only x86 needs the flush")
 def test_subnormals_are_flushed_inside_the_step_only(backend):
     params, states = problem(backend, [(40,)])
     params[0].grad[:], states[0][0][:] = 0, 1.2e-38
@@ -121,7 +122,7 @@ def test_scalars_empty_arrays_and_mixed_types_in_one_call(backend):
 
 @pytest.fixture
 def three_threads(monkeypatch):
-    monkeypatch.setattr(one_pass, "thread_limit", lambda: 3)
+    monkeypatch.setattr(tasks, "thread_limit", lambda: 3)
 
 
 LARGE = [(301, 1001), (2,), (1,)]
@@ -133,10 +134,10 @@ def test_threads_cover_every_element_once(backend, three_threads):
 
 
 def kernel_on_numpy_arrays():
-    p, g, s, u = arrays = np.ones((4, 400_000), np.float32)
-    blocks = np.array([[len(p), 4, *(a.ctypes.data for a in (p, g, s, u))]])
-    one_pass.step(blocks, np.array([[0.5, 0.5, 1, 1, 1, np.inf, 0]]))
-    assert not arrays[0].any()
+    numpy = backends.get("numpy")
+    p, g, s, u = np.ones((4, 400_000), np.float32)
+    fused_adadelta([numpy.as_parameter(p, g)], [(s, u)], {"rho": 0.5, "eps": 1})
+    assert not p.any()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")

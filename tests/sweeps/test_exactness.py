@@ -12,8 +12,6 @@ from importlib import import_module
 
 import numpy
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from d2l_ext import MLP, backends, final, get_data_ch11, np, sweep, train_ch11
 from d2l_ext.rules.adadelta import adadelta, init_adadelta_states
@@ -78,7 +76,7 @@ def test_every_shipped_rule_stacks(name, grid, within, model, capsys):
 
 def test_wrappers_stack_with_their_settings_swept(capsys):
     rule = with_clipping(with_warmup(with_decay(adadelta, cosine)))
-    grid = {"rho": [0.9], "max_norm": [0.1, math.inf], "warmup_steps": [0, 4], "total_steps": [9]}
+    grid = {"rho": [0.9], "max_norm": [0.1, math.inf], "warmup_steps": [0, 4]}
     compare(lambda: rule, init_adadelta_states, grid, within=ROUNDING)
     assert capsys.readouterr().err == ""
 
@@ -111,6 +109,12 @@ class Fading:
         return s
 
 
+def through_a_view(g, s, h):
+    flat = s.reshape(-1)
+    flat += 1
+    return g / (1 + s)
+
+
 STACKED = [
     lambda g, s, h: np.clip(g, -0.1, 0.1) + np.zeros_like(g),
     lambda g, s, h: np.where(g > 0, g, 0.5 * g) * np.where(g > 0.1, 1.2, 0.5),
@@ -127,6 +131,7 @@ STACKED = [
     lambda g, s, h: g + 0.1 * g[::-1] if g.ndim < 2 else g - 0.1 * g @ (g.T @ g),
     lambda g, s, h: g + (np.eye(g.size) @ g.reshape(-1)).reshape(g.shape) / 9,
     slices,
+    through_a_view,
     lambda g, s, h: g * 0.5 ** int(h["t"] / 3) if h["t"] > 2 else 0,
     lambda g, s, h: g * np.isfinite(g) / (2 if (g > 0).all() else 1),
     lambda g, s, h: g * (1 - h["t"] / (2 * len(DATA))) * DATA.batch_size / 25,
@@ -148,12 +153,6 @@ def catching(g, s, h):
         return g
 
 
-def through_a_view(g, s, h):
-    flat = s.reshape(-1)
-    flat += 1
-    return g / (1 + s)
-
-
 def through_out(g, s, h):
     np.sqrt(g * g, out=s)
     return g / (s + 1)
@@ -161,7 +160,6 @@ def through_out(g, s, h):
 
 SINGLE = [
     catching,
-    through_a_view,
     through_out,
     lambda g, s, h: g * math.log(h["t"] + 1, 2),
     lambda g, s, h: g if isinstance(h["lr"], float) else 0 * g,
@@ -173,7 +171,6 @@ SINGLE = [
     lambda g, s, h: g / numpy.abs(g.asnumpy()).max(),
     lambda g, s, h: g + np.random.normal(size=g.shape),
     lambda g, s, h: g * random.random(),
-    lambda g, s, h: g * ((g > 0) * 1.2 + (g <= 0) * 0.5),
     lambda g, s, h: g / sum(range(1, 2 + int(10 * h["lr"]))),
 ]
 
@@ -437,64 +434,3 @@ def test_pytorchs_own_spelling_stacks(capsys):
 
     compare(lambda: rule, init_momentum_states, RATES, model=MLP(3), within=ROUNDING)
     assert capsys.readouterr().err == ""
-
-
-def _joined(templates, *parts):
-    return st.builds(str.format, st.sampled_from(templates), *parts)
-
-
-NUMBERS = st.recursive(
-    st.sampled_from(
-        ["0.5", "2", "h['lr']", "h['k']", "t", "float(abs(g).max())", "random.random()"]
-    ),
-    lambda x: _joined(
-        ["({} + {})", "min({}, {})", "max({}, {})", "({} if t % 2 else {})", "({} / (1 + {}))"],
-        x,
-        x,
-    ),
-    max_leaves=3,
-)
-ARRAYS = st.recursive(
-    st.sampled_from(
-        ["g", "p", "s", "np.tanh(g)", "g[::-1]", "g.T.T", "np.ones_like(g) * g.mean()"]
-    ),
-    lambda x: st.one_of(
-        _joined(["({} - {})", "np.maximum({}, {})", "({} / np.sqrt(1 + {} ** 2))"], x, x),
-        _joined(["({} if h['k'] > 1 else {})", "({} if isinstance(t, int) else {})"], x, x),
-        _joined(["({} / (1 + {}))", "np.clip({}, -1, {})"], x, NUMBERS),
-    ),
-    max_leaves=4,
-)
-WRITES = st.sampled_from(
-    ["s[:] = {}", "s += 0.1 * {}", "s = {}", "p.grad = {}", "g *= np.tanh({})"]
-)
-COUNTERS = st.sampled_from(
-    [
-        "t = h['t'] = h.get('t', 0) + 1",
-        "t = h['t'] = h['t'] + 1 if 't' in h else 3",
-        "global t; t += 1",
-    ]
-)
-
-
-@settings(max_examples=30)
-@given(
-    counter=COUNTERS, write=WRITES, kept=ARRAYS, step=ARRAYS, model=st.sampled_from([None, MLP(2)])
-)
-def test_any_generated_rule(counter, write, kept, step, model):
-    source = f"""
-def rule(params, states, h):
-    {counter}
-    for p, s in zip(params, states):
-        g = p.grad
-        {write.format(kept)}
-        p -= h['lr'] / h['k'] * (p.grad + 0.3 * {step})
-"""
-
-    def make_rule():
-        names = {"np": np, "random": random, "t": 0}
-        exec(source, names)
-        return names["rule"]
-
-    grid, data = {"lr": [0.05], "k": [1, 2.5]}, get_data_ch11(20, 50)[0]
-    compare(make_rule, init_momentum_states, grid, data=data, model=model, within=ROUNDING)

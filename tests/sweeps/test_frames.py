@@ -90,7 +90,7 @@ def test_a_built_in_optimizer_is_swept_by_name():
 
 
 def test_an_interrupt_stops_every_thread(monkeypatch):
-    advance, calls, working = stacks._KernelStack.advance, [], set()
+    advance, calls, working = stacks.Stack.advance, [], set()
 
     def interrupted(self, picks):
         calls.append(None)
@@ -99,7 +99,7 @@ def test_an_interrupt_stops_every_thread(monkeypatch):
             raise KeyboardInterrupt
         advance(self, picks)
 
-    monkeypatch.setattr(stacks._KernelStack, "advance", interrupted)
+    monkeypatch.setattr(stacks.Stack, "advance", interrupted)
     with pytest.raises(KeyboardInterrupt):
         sweep(sgd, None, {"lr": np.linspace(0, 0.01, 64)}, DATA, 5, 10**6, points=1)
     for thread in working - {threading.main_thread()}:

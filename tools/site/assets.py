@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import zipfile
 from collections.abc import Iterator
+from importlib import metadata
 from pathlib import Path
 
 from d2l_ext.plots.style import COLORS, OTHER_COLORS, REFERENCE_COLOR
@@ -22,8 +23,8 @@ COPIED = {
 NOT_IN_BROWSER = {
     "classroom",
     "cli",
+    "compiler",
     "fused",
-    "kernels",
     "lessons",
     "plots",
     "reproduction",
@@ -74,18 +75,22 @@ def _licences() -> Iterator[str]:
         yield f"== {file.parent.relative_to(MODULES).as_posix()}\n{file.read_text('utf-8')}"
 
 
-def browser_files() -> list[Path]:
-    """The project's files that the browser's Python gets."""
+def browser_files() -> dict[Path, Path]:
+    """The files that the browser's Python gets besides NumPy, and the name of each there."""
     package = ROOT / "d2l_ext"
     modules = package.rglob("*.py")
     wanted = [path for path in modules if path.relative_to(package).parts[0] not in NOT_IN_BROWSER]
-    return sorted([*wanted, *(HERE / "live").glob("*.py"), DATA / "airfoil_self_noise.dat"])
+    ours = sorted([*wanted, *(HERE / "live").glob("*.py"), DATA / "airfoil_self_noise.dat"])
+    needed = (file for file in metadata.files("cloudpickle") or () if file.suffix != ".pyc")
+    return {path: path.relative_to(ROOT) for path in ours} | {
+        Path(file.locate()): Path(file) for file in needed
+    }
 
 
 def _pack_python(archive: Path) -> None:
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packed:
-        for file in browser_files():
-            packed.write(file, file.relative_to(ROOT))
+        for file, place in browser_files().items():
+            packed.write(file, place)
         with zipfile.ZipFile(numpy_wheel()) as numpy:
             for name in numpy.namelist():
                 if "/tests/" not in name and not name.endswith((".pyi", ".h", ".a", "/")):

@@ -19,7 +19,7 @@ from d2l_ext.classroom.assignment import (
     plain_python,
     statements,
 )
-from d2l_ext.introspection import instructions
+from d2l_ext.contract.reading import instructions
 
 
 @dataclass

@@ -30,8 +30,8 @@ def ask(*arguments, **keywords):
 
 def test_every_figure_runs_on_the_browsers_files_with_numpy_alone(tmp_path):
     with zipfile.ZipFile(tmp_path / "files.zip", "w") as archive:
-        for file in browser_files():
-            archive.write(file, file.relative_to(ROOT))
+        for file, name in browser_files().items():
+            archive.write(file, name)
     with zipfile.ZipFile(tmp_path / "files.zip") as archive:
         archive.extractall(tmp_path)
     script = """if True:

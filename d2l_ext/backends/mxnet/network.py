@@ -1,0 +1,74 @@
+"""A user's Gluon Block, trained by MXNet's autograd."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import mxnet as mx
+import numpy as np
+
+from d2l_ext.backends import mxnet as backend
+from d2l_ext.errors import UserError
+
+BASE = mx.gluon.Block
+
+
+def identities(block: Any) -> list[Any]:
+    """The objects that two networks would have in common if they shared a layer."""
+    return list(block.collect_params().values())
+
+
+def dense(weights: Sequence[np.ndarray], activation: str) -> Any:
+    """Each matrix is (outputs, inputs). Biases start at zero, and the last layer is linear."""
+    net = mx.gluon.nn.HybridSequential()
+    for matrix in weights:
+        outputs, inputs = matrix.shape
+        is_last = matrix is weights[-1]
+        layer = mx.gluon.nn.Dense(outputs, None if is_last else activation, in_units=inputs)
+        layer.initialize(mx.init.Zero())
+        backend.view(layer.weight.data())[...] = matrix
+        net.add(layer)
+    net.hybridize(static_alloc=True, static_shape=True)
+    return net
+
+
+class Network:
+    """It works with or without `npx.set_np()`."""
+
+    def __init__(self, block: Any, example: np.ndarray, device: str | None) -> None:
+        if device not in (None, "cpu"):
+            raise UserError(f"a Gluon Block trains on the CPU; device={device!r} needs PyTorch")
+        self.module = block
+        self._dtype = next((p.dtype for p in identities(block)), np.float32)
+        for parameter in identities(block):
+            if parameter._data is None and not parameter._deferred_init:
+                parameter.initialize()
+        self.outputs(example)  # Gluon makes the parameters once it knows the input's shape
+        self.learned = [p for p in identities(block) if p.grad_req != "null"]
+        if unused := [p.name for p in self.learned if p._data is None]:
+            raise UserError(f"the network never uses {unused[0]}, so Gluon cannot tell its shape")
+        self._adding = [p for p in self.learned if p.grad_req == "add"]
+        self.params = [backend.as_parameter(p.data(), p.grad()) for p in self.learned]
+        self._gradients = [p.grad for p in self.params]
+
+    def array(self, values: np.ndarray) -> Any:
+        made = backend.array(values, self._dtype)  # Gluon's losses take labels as floats
+        return made if mx.util.is_np_array() else made.as_nd_ndarray()
+
+    def outputs(self, inputs: np.ndarray) -> Any:
+        return self.module(self.array(inputs))
+
+    def backward(self, inputs: np.ndarray, targets: np.ndarray, loss: Any) -> None:
+        X, y = self.array(inputs), self.array(targets)
+        for parameter in self._adding:
+            parameter.zero_grad()
+        with mx.autograd.record():
+            mean = loss(self.module(X), y).mean()
+        mean.backward()
+        for p, gradient in zip(self.params, self._gradients, strict=True):
+            p.grad = gradient
+
+    @staticmethod
+    def default_loss(classifies: bool) -> Any:
+        loss = mx.gluon.loss.SoftmaxCrossEntropyLoss() if classifies else mx.gluon.loss.L2Loss()
+        loss.hybridize()
+        return loss

@@ -1,0 +1,120 @@
+"""Gluon's optimizers as steppers, and a rule as one of Gluon's optimizers."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import mxnet as mx
+
+from d2l_ext import backends
+from d2l_ext.backends import mxnet as backend
+from d2l_ext.backends.nested import map_leaves
+from d2l_ext.errors import UserError
+
+register = mx.optimizer.register
+
+
+class BuiltIn:
+    """A real `gluon.Trainer`, called as the book calls it: on a batch's summed gradient."""
+
+    def __init__(self, name: Any, settings: Mapping[str, Any], network: Any) -> None:
+        kind = _optimizer_class(name, settings)
+        try:
+            optimizer = kind(**settings)
+        except TypeError as error:
+            own = inspect.signature(kind).parameters.keys() - {"kwargs"}
+            takes = ", ".join(sorted(own | {"learning_rate", "wd"}))
+            raise UserError(f"Gluon's {kind.__name__} takes {takes} and so on: {error}") from None
+        self._is_gluons = network.backend is backend
+        self._learned = network.adapter.learned if self._is_gluons else _layers(network.params)
+        self._trainer = mx.gluon.Trainer(
+            {p.name: p for p in self._learned}, optimizer, kvstore=None
+        )
+        self.params = [p.data().as_np_ndarray() for p in self._learned]
+
+    @property
+    def states(self) -> Any:
+        held, position = self._trainer._updaters[0].states, self._trainer._param2idx
+        states = tuple(held.get(position[p.name]) for p in self._learned)
+        return map_leaves(lambda x: x.as_np_ndarray() if backends.of(x) else x, states)
+
+    def step(self, params: Sequence[Any], batch_size: int) -> None:
+        for learned, p in zip(self._learned, params, strict=True):
+            backend.view(learned.grad())[...] = backends.to_numpy(p.grad) * batch_size
+            learned.data()._fresh_grad = True  # what a backward pass would have marked
+        self._trainer.step(batch_size)
+        if not self._is_gluons:
+            for p, stepped in zip(params, self.params, strict=True):
+                backends.assign(p, stepped)
+
+
+def _optimizer_class(name: Any, settings: Mapping[str, Any]) -> type:
+    known = mx.optimizer.Optimizer.opt_registry
+    kind = name if isinstance(name, type) else known.get(str(name).lower())
+    if kind is None:
+        raise UserError(f"tr_name must be one of {', '.join(sorted(known))}; got {name!r}")
+    for key in ("learning_rate", "lr_scheduler"):
+        if kind is mx.optimizer.AdaDelta and key in settings:
+            raise UserError(
+                f"Gluon's Adadelta accepts {key} and then ignores it. Leave it out, or use "
+                "'fusedadadelta' or the from-scratch rule, which apply a rate."
+            )
+    return kind
+
+
+def _layers(params: Sequence[Any]) -> list[Any]:
+    """Named as Dense layers name theirs: a Trainer steps them in the order of their names."""
+    made = []
+    for at, p in enumerate(params):
+        values = backends.convert(p, backend)
+        made.append(mx.gluon.Parameter(f"dense{at // 2}_{'bias' if at % 2 else 'weight'}"))
+        made[-1].shape = values.shape
+        made[-1].initialize(mx.init.Zero())
+        backends.assign(made[-1].data(), values)
+    return made
+
+
+class AllAtOnce(mx.optimizer.Optimizer):
+    """Its `update` gets all the arrays in one call. The rate is 1 unless something sets it."""
+
+    def __init__(self, learning_rate: float | None, **options: Any) -> None:
+        unset = learning_rate is None and options.get("lr_scheduler") is None
+        super().__init__(learning_rate=1.0 if unset else learning_rate, **options)
+        self.aggregate_num = 2**31
+
+    # Gluon's own would keep float32 copies of float16 weights, one array at a time.
+    def create_state_multi_precision(self, index: int, weight: Any) -> Any:
+        return self.create_state(index, weight)
+
+    def update_multi_precision(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
+        self.update(index, weight, grad, state)
+
+
+class RuleOptimizer(AllAtOnce):
+    """The rule's states live here, so `Trainer.save_states` saves them with the optimizer."""
+
+    def __init__(self, portable: Any, learning_rate: float | None, **options: Any) -> None:
+        if options.keys() - {"lr_scheduler", "clip_gradient", "rescale_grad"}:
+            raise UserError(
+                "of Gluon's options, pass only lr_scheduler, clip_gradient or rescale_grad"
+            )
+        super().__init__(learning_rate, **options)
+        self.portable = portable
+
+    def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
+        self._update_count(index)
+        if any(self.param_dict[i].lr_mult != 1 for i in index if i in self.param_dict):
+            raise UserError("a rule has one rate for all parameters, so it cannot follow lr_mult")
+        params = list(map(backend.as_parameter, weight, grad))
+        for p in params:
+            gradient = backend.view(p.grad)
+            gradient *= self.rescale_grad
+            if self.clip_gradient is not None:
+                gradient.clip(-self.clip_gradient, self.clip_gradient, out=gradient)
+        self.portable.step(params, index, self.learning_rate, {})
+
+    def evaluating(self) -> AbstractContextManager[None]:
+        """Within it, the network holds the rule's result: for Schedule-Free, the average."""
+        learned = (p for _, p in sorted(self.param_dict.items()) if p.grad_req != "null")
+        return self.portable.evaluating([backend.as_parameter(p.data(), p.grad()) for p in learned])

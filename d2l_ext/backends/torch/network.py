@@ -1,0 +1,67 @@
+"""A user's PyTorch Module, trained by PyTorch's autograd."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from d2l_ext.errors import UserError
+
+BASE = torch.nn.Module
+
+
+def identities(module: Any) -> list[Any]:
+    """The objects that two networks would have in common if they shared a layer."""
+    return list(module.parameters())
+
+
+def dense(weights: Sequence[np.ndarray], activation: str) -> Any:
+    """Each matrix is (outputs, inputs). Biases start at zero, and the last layer is linear."""
+    layers = []
+    for matrix in weights:
+        layer = torch.nn.Linear(*matrix.shape[::-1])
+        layer.load_state_dict({"weight": torch.tensor(matrix), "bias": torch.zeros(len(matrix))})
+        layers += [layer, {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}[activation]()]
+    return torch.nn.Sequential(*layers[:-1])
+
+
+class Network:
+    def __init__(self, module: Any, example: np.ndarray, device: str | None) -> None:
+        try:
+            self.module = module if device is None else module.to(device)
+        except (RuntimeError, AssertionError) as error:
+            raise UserError(f"PyTorch cannot use device={device!r} here: {error}") from None
+        # A layer that was built in evaluation mode, such as a frozen batch norm, stays in it.
+        self._switched = [m for m in module.modules() if m.training or not module.training]
+        self._like = next(module.parameters(), torch.zeros(0))
+        self.outputs(example)  # lazy layers make their parameters once they know the input's shape
+        self.params = [p for p in module.parameters() if p.requires_grad]
+
+    def array(self, values: np.ndarray) -> torch.Tensor:
+        dtype = self._like.dtype if values.dtype.kind == "f" else None
+        return torch.tensor(values, dtype=dtype, device=self._like.device)
+
+    def set_training(self, training: bool) -> None:
+        if self.module.training != training:
+            for layer in self._switched:
+                layer.training = training
+
+    def outputs(self, inputs: np.ndarray) -> torch.Tensor:
+        self.set_training(False)
+        with torch.no_grad():
+            return self.module(self.array(inputs))
+
+    def backward(self, inputs: np.ndarray, targets: np.ndarray, loss: Any) -> None:
+        self.set_training(True)
+        with torch.enable_grad():
+            mean = loss(self.module(self.array(inputs)), self.array(targets)).mean()
+            gradients = torch.autograd.grad(mean, self.params, materialize_grads=True)
+        for p, gradient in zip(self.params, gradients, strict=True):
+            p.grad = gradient.clone(memory_format=torch.contiguous_format)  # two may share one
+
+    @staticmethod
+    def default_loss(classifies: bool) -> Any:
+        if classifies:
+            return torch.nn.functional.cross_entropy
+        return lambda outputs, targets: (outputs - targets) ** 2 / 2

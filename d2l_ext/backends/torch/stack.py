@@ -1,0 +1,90 @@
+"""Many runs of one PyTorch network at once, under `torch.func.vmap`, on any device."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.func import functional_call, vmap
+
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+
+
+def has_hooks(module: Any, backward: Callable[[], None]) -> bool:
+    """On a layer, a parameter or all modules, or on an activation while `backward` runs."""
+    called = []
+
+    class Watching(torch.overrides.TorchFunctionMode):
+        def __torch_function__(
+            self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            called.append(function)
+            return function(*args, **kwargs or {})
+
+    with Watching():
+        backward()
+    hooks = [
+        getattr(x, name, None) for x in (*module.modules(), *module.parameters()) for name in _HOOKS
+    ]
+    hooks += [getattr(torch.nn.modules.module, f"_global{name}") for name in _HOOKS]
+    return any(hooks) or torch.Tensor.register_hook in called
+
+
+class Runs:
+    """Parameters come from NumPy, with a first axis for the run. `network` lends its code."""
+
+    def __init__(
+        self, network: Any, loss: Any, modules: Sequence[Any], module_of_run: np.ndarray
+    ) -> None:
+        self._network, self._loss = network, loss
+        if len([*network.module.named_parameters(remove_duplicate=False)]) > len(
+            [*network.module.parameters()]
+        ):
+            raise NotImplementedError("PyTorch cannot swap a tied parameter in and out again")
+        self._names = [k for k, p in network.module.named_parameters() if p.requires_grad]
+        held = list(map(_tensors, modules))
+        self._others = {  # buffers and frozen parameters
+            k: torch.stack([each[k].detach() for each in held])[module_of_run.tolist()]
+            for k in held[0]
+            if k not in self._names
+        }
+
+    def _forward(self, params: Any, others: Any, inputs: Any, targets: Any) -> tuple[Any, Any]:
+        tensors = dict(zip(self._names, params, strict=True)) | others
+        outputs = functional_call(self._network.module, tensors, (inputs,))
+        return self._loss(outputs, targets).mean(), outputs
+
+    def gradients(
+        self, params: Sequence[np.ndarray], inputs: np.ndarray, targets: np.ndarray
+    ) -> Any:
+        """Each run has its own batch."""
+        self._network.set_training(True)
+        *leaves, X, y = map(self._network.array, (*params, inputs, targets))
+        with torch.enable_grad():
+            losses, _ = vmap(self._forward)(
+                [p.requires_grad_() for p in leaves], self._others, X, y
+            )
+            return torch.autograd.grad(losses.sum(), leaves, materialize_grads=True)
+
+    @torch.no_grad()
+    def judge(self, params: Sequence[np.ndarray], inputs: np.ndarray, targets: np.ndarray) -> Any:
+        """Each run's mean loss and outputs on the same rows."""
+        self._network.set_training(False)
+        *leaves, X, y = map(self._network.array, (*params, inputs, targets))
+        return vmap(self._forward, (0, 0, None, None))(leaves, self._others, X, y)
+
+    @torch.no_grad()
+    def lend(self, run: int, params: Sequence[np.ndarray]) -> None:
+        """Put one run's values in the network itself."""
+        values = dict(zip(self._names, params, strict=True)) | self._others
+        for name, tensor in _tensors(self._network.module).items():
+            tensor.copy_(torch.as_tensor(values[name][run]))
+
+    def buffers(self) -> tuple[list[Any], list[Any]]:
+        """The network's own, and the stack's."""
+        own = _tensors(self._network.module)
+        return [own[name] for name in self._others], list(self._others.values())
+
+
+def _tensors(module: Any) -> dict[str, torch.Tensor]:
+    return dict(module.named_parameters()) | dict(module.named_buffers())

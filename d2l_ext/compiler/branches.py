@@ -1,0 +1,141 @@
+"""Record every path through a function, and join them into one graph in which each run chooses."""
+
+import random
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+from d2l_ext import backends
+from d2l_ext.compiler import graph
+from d2l_ext.compiler.graph import WHOLE, Node
+from d2l_ext.compiler.symbols import Recording, Unrecordable, recorded
+from d2l_ext.contract.reading import readers_lines
+
+MOST_PATHS = 600
+_TRIED_IN_FULL = 4  # the last so many decisions of a path are tried in every combination
+_NO, _YES = graph.constant(0, WHOLE), graph.constant(1, WHOLE)
+_UNDEFINED = "a number in the rule is undefined, as on dividing by zero, or passes 63 bits"
+
+
+class Branch(NamedTuple):
+    condition: Node
+    outcome: bool
+    line: int
+
+
+class _Fault(NamedTuple):
+    reason: str
+    demand: Node | None = None
+
+
+# Besides the function's own results, a flag for each branch and each fault: 0 where it is absent.
+_Results: TypeAlias = dict[Any, Node]
+
+
+class _Path(NamedTuple):
+    decisions: list[tuple[Node, bool]]
+    results: _Results
+
+
+class CannotCompile(Exception):
+    """The message says where in the rule, and why."""
+
+
+class Paths:
+    """`results` is what `follow` returns, on whichever path a run takes.
+
+    `branches` has a flag for each, which is 1 in a run that takes it. `fault` is 0, unless a run
+    comes to a path that could not be recorded or on which Python would raise. Then it is a
+    position in `reasons`, and that step must be taken on real arrays.
+    """
+
+    def __init__(self, follow: Callable[[], dict[Node, Node]], library: backends.Backend) -> None:
+        self._function, self._library = follow, library
+        for self._presumes in (True, False):
+            self._count, self._has_presumed = 0, False
+            first = self._follow({})
+            joined = self._below(first, 0)
+            if not self._has_presumed or self._holds_elsewhere(joined, len(first.decisions)):
+                break
+        del self._function  # it may hold the caller's arrays
+        self.results = {key: x for key, x in joined.items() if isinstance(key, Node)}
+        self.branches = {key: x for key, x in joined.items() if isinstance(key, Branch)}
+        faults = {key: x for key, x in joined.items() if isinstance(key, _Fault)}
+        self.reasons = list(dict.fromkeys(["", *(fault.reason for fault in faults)]))
+        self.fault = _NO
+        for fault, flag in faults.items():
+            position = graph.constant(self.reasons.index(fault.reason), WHOLE)
+            self.fault = graph.apply("where", flag, position, self.fault)
+        if not self.results:
+            raise CannotCompile(self.reasons[1])
+
+    def _follow(self, decided: dict[Node, bool], otherwise: Iterable[bool] = ()) -> _Path:
+        if (count := self._count + 1) > MOST_PATHS:
+            raise CannotCompile("the rule has too many branches on values that vary")
+        self._count, path = count, Recording(self._library, dict(decided), [*otherwise])
+        results: _Results
+        try:
+            with recorded(path), path.library.stepping():
+                results = dict(self._function())
+        except (Exception, Unrecordable) as failure:
+            return _Path(list(path.decisions.items()), {_Fault(explained(failure)): _YES})
+        for demand in path.demands:
+            results[_Fault(_UNDEFINED, demand)] = graph.apply("equal", demand, _NO)
+        results |= {Branch(x, path.decisions[x], line): _YES for x, line in path.lines.items()}
+        return _Path(list(path.decisions.items()), results)
+
+    def _below(self, path: _Path, depth: int) -> _Results:
+        """The join of all the paths that share its first `depth` decisions."""
+        joined, taken = path.results, path.decisions
+        for at in reversed(range(depth, len(taken))):
+            other = self._follow(dict(taken[:at]) | {taken[at][0]: False})
+            keys = path.results | other.results
+            changed = {k for k in keys if path.results.get(k) is not other.results.get(k)}
+            # A test on each of n arrays makes 2**n paths. Where a decision seems to change neither
+            # the later ones nor any result that they change, presume that it never does.
+            if (
+                self._presumes
+                and len(taken) - at > _TRIED_IN_FULL
+                and other.decisions[at + 1 :] == taken[at + 1 :]
+                and all(joined.get(key) is path.results.get(key) for key in changed)
+            ):
+                self._has_presumed = True
+                no = {key: x for key, x in joined.items() if key not in changed}
+                no |= {key: x for key, x in other.results.items() if key in changed}
+            else:
+                no = self._below(other, at + 1)
+            joined = _either(taken[at][0], joined, no)
+        return joined
+
+    def _holds_elsewhere(self, joined: _Results, count: int) -> bool:
+        """Try what was presumed on a path with each number of decisions turned."""
+        rng = random.Random(0)
+        for turned in range(2, count + 1):
+            outcomes = rng.sample([False] * turned + [True] * (count - turned), count)
+            decisions, results = self._follow({}, outcomes)
+            expected = graph.substituted(joined.values(), {}, dict(decisions))
+            if {
+                k: x
+                for k, x in zip(joined, expected, strict=True)
+                if x is not _NO or isinstance(k, Node)
+            } != results:
+                return False
+        return True
+
+
+def _either(condition: Node, yes: _Results, no: _Results) -> _Results:
+    """A path that has failed has no results, and may as well have the other's."""
+    done: dict[tuple[Node, Node], Node] = {}
+    joined = {}
+    for key, either in (yes | no).items():
+        absent = either if isinstance(key, Node) else _NO
+        joined[key] = graph.choose(condition, yes.get(key, absent), no.get(key, absent), done)
+    return joined
+
+
+def explained(failure: BaseException) -> str:
+    is_foreseen = isinstance(failure, Unrecordable)
+    what = str(failure) if is_foreseen else "does something that cannot be recorded"
+    if not (place := getattr(failure, "place", None) or [None, *readers_lines(failure)][-1]):
+        return f"the rule {what}"
+    _, number, text = place
+    return f"line {number} of the rule {what}" + (f":\n    {text}" if text else "")

@@ -1,0 +1,200 @@
+"""`fuse`: find the recording that suits a call, make one, or else call the rule as it is."""
+
+import functools
+import struct
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import nullcontext, suppress
+from numbers import Real
+from typing import Any
+
+from d2l_ext import backends
+from d2l_ext.backends.nested import containers, items, put
+from d2l_ext.compiler.audit import name_of
+from d2l_ext.compiler.branches import CannotCompile
+from d2l_ext.compiler.capture import RELAID, STATES, Arguments
+from d2l_ext.compiler.in_place import AUDITED_STEPS, InPlace, UnfitArray
+from d2l_ext.compiler.screen import Transparent
+from d2l_ext.contract.settings import Hyperparams
+from d2l_ext.contract.terms import Rule, posing_as
+
+_MOST_KEPT = 256  # recordings
+_FREE_RECORDINGS, _STEPS_FOR_ANOTHER = 20, 100  # for arrays of the same shapes
+
+
+def fuse(rule: Rule) -> Rule:
+    """The rule, with the same arguments and results, taking its step in compiled code.
+
+    What cannot be compiled runs as plain Python, and the line that is the cause is printed.
+    """
+    return Fused(rule)
+
+
+class Fused(Transparent):
+    # In slots, since `functools.wraps` would copy them into a wrapper.
+    __slots__ = ("__dict__", "_calls", "_counts", "_failed", "_kept", "_lock", "_plain", "_said")
+    __wrapped__: Any
+
+    def __init__(self, rule: Rule) -> None:
+        posing_as(rule, self)
+        self._kept: dict[tuple, InPlace] = {}
+        self._failed: dict[tuple, CannotCompile] = {}
+        self._counts: Counter[Any] = Counter()
+        self._calls = self._plain = 0  # the second counts plain steps in a row
+        self._said, self._lock = set[str](), threading.Lock()
+
+    def __reduce__(self) -> Any:
+        return type(self), (self.__wrapped__,), vars(self)
+
+    def __call__(self, params: Iterable[Any], states: Any, hyperparams: Any) -> None:
+        params = list(params)
+        self.step(params, [getattr(p, "grad", None) for p in params], states, hyperparams)
+
+    def step(
+        self, params: Any, gradients: Any, states: Any, hyperparams: Any, flushes: bool = False
+    ) -> None:
+        """With `flushes`, subnormal numbers may count as zero."""
+        is_tracked = type(hyperparams) is Hyperparams
+        given = Arguments(
+            params, gradients, states, hyperparams.data if is_tracked else hyperparams
+        )
+        try:
+            with self._lock:
+                read = self._compiled(given, flushes)
+            self._plain = 0
+            if is_tracked:
+                hyperparams.unread -= read
+            return
+        except CannotCompile as caught:
+            reason = caught.with_traceback(None)
+        self._plain += 1
+        self.instead(given, hyperparams, reason)
+
+    @property
+    def was_plain(self) -> bool:
+        return self._plain > 0
+
+    def shown(self, given: Arguments) -> Arguments:
+        """The arrays as the rule is to see them."""
+        return given
+
+    def say(self, notice: str) -> None:
+        print(notice, file=sys.stderr)
+
+    def _compiled(self, given: Arguments, flushes: bool) -> set[str]:
+        form: list[Any] = [flushes]
+        arrays: list[Any] = []
+        numbers: list[Any] = []
+        _flatten(given, form, arrays, numbers)
+        self._calls += 1
+        try:
+            memory = _memory_of(arrays[0].__class__)
+            looks, addresses = memory.survey(arrays)
+        except (AttributeError, IndexError, RuntimeError):
+            self._refuse_unfit(given)
+            raise UnfitArray("it was not given dense arrays") from None
+        key = looks, *form
+        recording = self._kept.get(key)
+        if recording is None or not recording.suits(numbers):
+            recording = self._record(key, given, flushes)
+        try:
+            recording.step(given, arrays, addresses, numbers, self.shown)
+        except struct.error:
+            raise CannotCompile("the rule has a whole number of more than 63 bits") from None
+        memory.note_written([arrays[at] for at in recording.written])
+        return recording.read
+
+    def _record(self, key: tuple, given: Arguments, flushes: bool) -> InPlace:
+        if self._calls in AUDITED_STEPS:  # a helper function may have been mended since
+            self._failed.clear()
+        if key in self._failed:
+            raise self._failed[key]
+        if self._counts[key[0]] >= _FREE_RECORDINGS + self._calls // _STEPS_FOR_ANOTHER:
+            raise CannotCompile("what it relies on keeps changing: put such numbers in hyperparams")
+        for cache in (self._kept, self._failed):
+            if len(cache) == _MOST_KEPT:
+                del cache[next(iter(cache))]
+        self._refuse_unfit(given)
+        self._counts[key[0]] += 1
+        try:
+            self._kept[key] = InPlace(self.__wrapped__, self.shown(given), flushes)
+        except CannotCompile as reason:
+            self._failed[key] = type(reason)(*reason.args)
+            raise
+        return self._kept[key]
+
+    def _refuse_unfit(self, given: Arguments) -> None:
+        library = backends.of(given.params[0]) if given.params else None
+        for path, x in items(given):
+            if path[0] < STATES and not backends.of(x):
+                raise UnfitArray(f"{name_of(path)} is {'missing' if x is None else 'no array'}")
+            if (own := backends.of(x)) and own is not library:
+                raise UnfitArray(f"{name_of(path)} is not of the same library as parameter 0")
+            if own and (flaws := backends.adapter(own, "memory").flaws(x)):
+                raise UnfitArray(f"{name_of(path)} is {backends.type_of(x)}{flaws}")
+        mutable = [id(x) for x in containers(given[STATES:]) if not isinstance(x, tuple)]
+        if len(set(mutable)) < len(mutable):
+            raise CannotCompile("its states hold one list or dictionary twice")
+
+    def instead(self, given: Arguments, hyperparams: Any, reason: CannotCompile) -> None:
+        """Call the rule as it is. If that raises, put back what it has written."""
+        library = backends.of(given.params[0]) if given.params else None
+        with library.stepping() if library else nullcontext():
+            kept = [(path, x, 1 * x if backends.of(x) else x) for path, x in items(given)]
+            try:
+                self.__wrapped__(list(given.params), given.states, hyperparams)
+            except Exception:
+                self._failed.clear()
+                for path, x, values in kept:
+                    with suppress(Exception):  # the rule's own error matters more
+                        put(given, path, x)
+                        if values is not x:
+                            backends.assign(x, values)
+                raise
+        # Many rules add a counter at their first step, and are compiled from the second on.
+        is_lasting = RELAID not in str(reason) or self._plain > 10
+        if library and is_lasting and str(reason) not in self._said:
+            self._said.add(str(reason))
+            name = getattr(self, "__name__", "the rule")
+            self.say(f"fuse is running {name} as plain Python, because {reason}")
+
+
+class QuietlyFused(Fused):
+    """For our own use of a rule, where compiling is only an attempt."""
+
+    def say(self, notice: str) -> None:
+        pass
+
+
+@functools.cache
+def _memory_of(kind: type) -> Any:
+    return backends.adapter(backends.of_type(kind), "memory")
+
+
+@functools.cache
+def _role(kind: type) -> type | None:
+    if backends.of_type(kind):
+        return backends.Backend
+    return next((role for role in (list, tuple, dict, Real, str) if issubclass(kind, role)), None)
+
+
+def _flatten(parts: Iterable[Any], form: list, arrays: list, numbers: list) -> None:
+    """Sort the leaves, in the order of `items`. `form` gets all else that a recording relies on."""
+    for x in parts:
+        kind: Any = type(x)
+        role = _role(kind)
+        form.append(kind)
+        if role is backends.Backend:
+            arrays.append(x)
+        elif role is Real:
+            numbers.append(x)
+        elif role is list or role is tuple:
+            form.append(len(x))
+            _flatten(x, form, arrays, numbers)
+        elif role is dict:
+            form.append(tuple(x))
+            _flatten(x.values(), form, arrays, numbers)
+        else:
+            form.append(x if role is str else id(x))

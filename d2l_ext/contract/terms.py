@@ -1,0 +1,194 @@
+"""Settle what a rule is, once, before it is first called. A reader can state any of it outright."""
+
+import copy
+import functools
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
+from numbers import Real
+from types import FunctionType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from d2l_ext import backends
+from d2l_ext.backends.nested import arrays_in
+from d2l_ext.contract import library, slips
+from d2l_ext.contract.cloning import Clone
+from d2l_ext.contract.reading import functions_in, home_of, texts_in
+from d2l_ext.contract.settings import RUN_LENGTH, Hyperparams, check_ranges
+from d2l_ext.contract.states import INIT_FORMS, states_for
+from d2l_ext.errors import UserError
+
+Rule: TypeAlias = Callable[[Any, Any, Any], object]
+_RULES = "d2l_ext.rules"
+_WRAPPERS = {
+    "with_clipping": {"max_norm"},
+    "with_warmup": {"warmup_steps"},
+    "with_decay": {RUN_LENGTH, "decay_steps"},
+}
+
+
+@dataclass(frozen=True)
+class Declared:
+    library: str | None = None
+    init: str | None = None
+    settings: Mapping[str, tuple[float, float] | None] = field(default_factory=dict)
+
+
+def declare(
+    *, library: str | None = None, init: str | None = None, settings: Iterable[str] = ()
+) -> Callable[[Any], Any]:
+    """A decorator that states what would otherwise be guessed about a rule.
+
+    `library` is "numpy", "mxnet" or "torch". `init` is what its init function takes: "params" or
+    "feature_dim". `settings` lists the names that it reads, or maps each to its range
+    `(lowest, highest)`, or to None for any value.
+    """
+    for name, value, allowed in (("library", library, backends.NAMES), ("init", init, INIT_FORMS)):
+        if value not in (None, *allowed):
+            raise UserError(f"{name} must be one of {', '.join(allowed)}; got {value!r}")
+    names = [settings] if isinstance(settings, str) else settings
+    ranges = dict(names) if isinstance(names, Mapping) else dict.fromkeys(names)
+    for name, ends in ranges.items():
+        if ends is not None and not (np.shape(ends) == (2,) and ends[0] <= ends[1]):
+            raise UserError(f"the range of {name} must be (lowest, highest) or None; got {ends!r}")
+
+    def decorate(rule: Any) -> Any:
+        inner = getattr(rule, "declared", Declared())  # a wrapper adds to what it wraps
+        stated = posing_as(rule, functools.partial(rule))
+        stated.declared = Declared(
+            library or inner.library, init or inner.init, {**inner.settings, **ranges}
+        )
+        return stated
+
+    return decorate
+
+
+def posing_as(rule: Any, wrapper: Any) -> Any:
+    """The wrapper, with the rule's name and attributes."""
+    if not callable(rule):
+        raise UserError(f"expected the rule's function, got {rule!r}")
+    return functools.update_wrapper(wrapper, rule, (*functools.WRAPPER_ASSIGNMENTS, "evaluated_at"))
+
+
+class Contract:
+    """`states` is the states, or the function that makes them. `rule` may also be a framework's
+    optimizer, by name or class, for the sake of its ranges."""
+
+    def __init__(self, rule: Any, states: Any = None) -> None:
+        if not (callable(rule) or isinstance(rule, str)):
+            raise UserError(f"trainer_fn must be the rule's function, got {rule!r}")
+        self.rule, self._states = rule, states
+        self.declared: Declared = getattr(rule, "declared", Declared())
+        functions = functions_in(rule)
+        self.named = texts_in(*functions) | self.declared.settings.keys()  # what it may read
+        self.is_shipped = bool(functions) and all(
+            home_of(f).startswith("d2l_ext.") for f in functions
+        )
+        self.twin = _twin(inspect.unwrap(rule))
+        self._ranged = texts_in(*functions_in(self.twin))
+        for function in functions:  # by name, so that a lesson's copy is treated alike
+            self._ranged |= _WRAPPERS.get(function.__code__.co_qualname.partition(".")[0], set())
+        self._guess = ""
+
+    def check(self, name: str, value: Any) -> None:
+        """Ranges hold for our rules and the frameworks'. A reader's own may mean anything."""
+        if isinstance(value, Real) and math.isnan(value):
+            raise UserError(f"{name} is NaN: is a cell of the grid empty?")
+        if name in self.declared.settings:
+            ends = self.declared.settings[name]
+            if ends and not (isinstance(value, Real) and ends[0] <= float(value) <= ends[1]):
+                raise UserError(f"{name} must be from {ends[0]} to {ends[1]}, got {value!r}")
+        elif isinstance(self.rule, str | type):
+            check_ranges(str(getattr(self.rule, "__name__", self.rule)).lower(), {name: value})
+        elif name in self._ranged:
+            try:
+                check_ranges(getattr(self.twin, "__name__", ""), {name: value})
+            except UserError as error:
+                if not self.is_shipped:
+                    error.add_note(
+                        "The rule was taken for a copy of the course's. If yours allows this, say "
+                        f"so with @declare(settings=[{name!r}])."
+                    )
+                raise
+
+    def hyperparams(self, given: Any, steps: int | None = None) -> Hyperparams:
+        """A checked copy. A rule that asks for the length of the run finds `steps` there."""
+        if not isinstance(given, Mapping):
+            raise UserError(f"hyperparams must be a dictionary, got {given!r}")
+        for name, value in given.items():
+            self.check(name, value)
+        # A NumPy float64 would make NumPy 2 work in float64, which the frameworks do not.
+        own = {
+            k: v.item() if isinstance(v, np.generic) else copy.deepcopy(v) for k, v in given.items()
+        }
+        if steps is not None and RUN_LENGTH in self.named:
+            own.setdefault(RUN_LENGTH, steps)
+        return Hyperparams(own, given.keys() - self.declared.settings.keys())
+
+    def library(
+        self,
+        params: Sequence[Any],
+        hyperparams: Mapping[str, Any],
+        feature_dim: int | None,
+        network: backends.Backend | None = None,
+        otherwise: str | None = None,
+    ) -> backends.Backend:
+        """Whose arrays the rule gets, for parameters like these."""
+        if self.declared.library:
+            return backends.get(self.declared.library)
+        held = [network] if network else map(backends.of, arrays_in(self._states))
+        in_hand = next((backend.NAME for backend in held if backend), None)
+        code = [self.rule, self._states] if callable(self._states) else [self.rule]
+        reasons = library.candidates(code, in_hand, backends.default_name(otherwise))
+
+        def trial(backend: backends.Backend) -> None:
+            wary = library.wary if backend.NAME != "numpy" else lambda thing: thing
+            things = self.rule, self._states, dict(hyperparams)
+            rule, states, settings = Clone(*things, substitute=wary).things
+            copies = [backend.parameter(v, v.dtype) for v in map(backends.to_numpy, params)]
+            for p in copies:
+                backend.set_gradient(p, np.random.default_rng(0).normal(size=tuple(p.shape)))
+            made = states_for(states, self.declared.init, copies, feature_dim, backend)
+            rule(copies, made, Hyperparams(settings))
+            backend.wait()
+
+        name, *others = reasons
+        chosen = backends.get(library.first_that_suits(list(reasons), trial) if others else name)
+        self._guess = (
+            f"The rule was given {chosen.NAME} arrays, since {reasons[chosen.NAME]}. To choose "
+            'others, write @declare(library="...") above it.'
+        )
+        return chosen
+
+    def states(self, params: Sequence[Any], feature_dim: int | None) -> Any:
+        """Fresh ones, in the library of `params`."""
+        backend = backends.of(params[0])
+        assert backend
+        with backend.stepping():
+            return states_for(self._states, self.declared.init, params, feature_dim, backend)
+
+    def explain(self, error: Exception, first_arguments: tuple[Any, Any, Any] | None) -> None:
+        """Word an error of the rule's. The arguments are given if it was in the first step."""
+        hint = first_arguments and slips.first_step_hint(error, *first_arguments)
+        may_be_the_library = isinstance(error, AttributeError | TypeError) and not self.is_shipped
+        slips.explain(error, hint or (self._guess if may_be_the_library else None))
+
+
+def _twin(rule: Any) -> FunctionType | None:
+    """The rule of ours that this is, or is an edited copy of: it has the name, and either the
+    docstring or most of the variables."""
+    name = getattr(rule, "__name__", "")
+    if not (
+        isinstance(rule, FunctionType) and name.isidentifier() and find_spec(f"{_RULES}.{name}")
+    ):
+        return None
+    if not (ours := getattr(import_module(f"{_RULES}.{name}"), name, None)):
+        return None
+    variables = set(ours.__code__.co_varnames[3:])
+    shared = variables & set(rule.__code__.co_varnames)
+    return ours if rule.__doc__ == ours.__doc__ or 2 * len(shared) >= len(variables) else None

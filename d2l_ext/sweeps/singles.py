@@ -1,0 +1,76 @@
+"""One run of a sweep as `train_ch11` makes it, with its own copy of all that it remembers."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from d2l_ext import backends
+from d2l_ext.contract.cloning import Clone
+from d2l_ext.data.batches import Minibatches
+from d2l_ext.errors import UserError
+from d2l_ext.sweeps.jobs import Signal
+from d2l_ext.training.single import Run, started
+from d2l_ext.training.steppers import Optimizer
+from d2l_ext.training.trainable import Model
+
+MOST_PRINTED = 1_000  # characters
+
+
+@dataclass
+class Outcome:
+    """Of some runs, which are numbered seed by seed."""
+
+    runs: np.ndarray
+    scores: Mapping[str, Any]  # each (points, runs), up to where they had all diverged
+    faults: Any = 0  # as `Stack.faults` gives them
+    samples: Sequence[Any] = ()
+    unread: set[str] | None = None
+    drew_own_noise: bool = False
+    printed: str = ""
+
+
+class _Printed(io.StringIO):
+    def write(self, text: str) -> int:
+        super().write(text[: MOST_PRINTED - self.tell()])
+        return len(text)
+
+
+@dataclass
+class Single:
+    optimizer: Optimizer
+    model: Model
+    data: Minibatches
+    marks: list[int]
+    seed: int
+    run: int
+
+    def copied(self) -> Clone:
+        try:
+            return Clone(self.optimizer, self.model)
+        except UserError:  # `refuse_a_reused_network` has shown that its layers are new
+            return Clone(self.optimizer, self.model, sharing=[self.model])
+
+    @contextmanager
+    def started(self, clone: Clone) -> Iterator[tuple[Run, io.StringIO]]:
+        """Also gives what the run prints."""
+        with (
+            backends.seeded(self.seed),  # as that takes turns, so does the redirection
+            redirect_stdout(_Printed()) as printed,
+            started(clone.things[0], clone.things[1], self.data, self.seed, self.marks[-1]) as run,
+        ):
+            yield run, printed
+
+    def __call__(self, signal: Signal) -> Outcome:
+        with self.started(clone := self.copied()) as (run, printed):
+            history = run.train(self.marks, lambda curves: signal.check())
+        return Outcome(
+            np.array([self.run]),
+            {name: np.array(curve)[:, None] for name, curve in history.curves.items()},
+            unread=None if history.diverged else run.unread(),
+            drew_own_noise=clone.has_drawn_noise,
+            printed=printed.getvalue(),
+        )

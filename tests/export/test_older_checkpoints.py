@@ -1,0 +1,23 @@
+"""`resuming.py`, run with release 0.2.0, wrote the files in of_0.2.0."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.export.resuming import CASES, HALF
+
+
+@pytest.mark.parametrize(
+    ("library", "name"),
+    [
+        pytest.param(library, name, marks=getattr(pytest.mark, library))
+        for library, (_, names) in CASES.items()
+        for name in names
+    ],
+)
+def test_a_checkpoint_of_the_last_release_resumes(library, name):
+    unbroken, resumed, fresh = (CASES[library][0](name) for _ in range(3))
+    resumed.load(str(Path(__file__).with_name("of_0.2.0") / f"{library}-{name}"))
+    expected, second_half = unbroken.moves(range(2 * HALF)), range(HALF, 2 * HALF)
+    assert resumed.moves(second_half) == pytest.approx(expected, abs=1e-6)
+    assert fresh.moves(second_half) != pytest.approx(expected, abs=1e-6)
