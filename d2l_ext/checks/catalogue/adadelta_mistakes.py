@@ -1,14 +1,6 @@
 """What learners get wrong in Adadelta, as edits to its rule."""
 
-from d2l_ext.checks.catalogue.shared import (
-    DIVIDING_BY_ROOT_S,
-    STEPS,
-    averaging,
-    eps_outside,
-    no_eps,
-    other_eps,
-    stale_s,
-)
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.reference import Mistake, Reference, source_of
 from d2l_ext.rules.adadelta import adadelta, init_adadelta_states
 
@@ -16,15 +8,15 @@ _RATIO = "np.sqrt(u + eps) / np.sqrt(s + eps)"
 _UPDATE_U = "u[:] = rho * u + (1 - rho) * d * d"
 
 MISTAKES = (
-    *DIVIDING_BY_ROOT_S,
-    *averaging("rho", ("s", "g * g"), ("u", "d * d")),
-    no_eps({"s + eps": "s"}),
-    eps_outside(
+    *shared.DIVIDING_BY_ROOT_S,
+    *shared.averaging("rho", ("s", "g * g"), ("u", "d * d")),
+    shared.no_eps({"s + eps": "s"}),
+    shared.eps_outside(
         {"np.sqrt(u + eps)": "(np.sqrt(u) + eps)"},
         {_RATIO: "(np.sqrt(u) + eps) / (np.sqrt(s) + eps)"},
     ),
-    other_eps("1e-5"),
-    stale_s(
+    shared.other_eps("1e-5"),
+    shared.stale_s(
         "s[:] = rho * s + (1 - rho) * g * g",
         "p -= lr * d",
         " Or u has seen it, and should not have: either way s equals u, which leaves plain SGD.",
@@ -107,5 +99,5 @@ REFERENCE = Reference(
     optional={"eps": 1e-3, "lr": 0.5},
     states=["s", "u"],
     late_states=["u"],
-    steps=STEPS,
+    steps=shared.STEPS,
 )

@@ -1,11 +1,11 @@
 """What learners get wrong in Adafactor, as edits to its rule."""
 
-from d2l_ext.checks.catalogue.shared import ASCENT, LAYERS, STEPS
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.reference import Mistake, Reference, source_of
 from d2l_ext.rules.adafactor import adafactor, as_matrix, init_adafactor_states
 
 MISTAKES = (
-    ASCENT,
+    shared.ASCENT,
     Mistake(
         "factors not normalised",
         "r and c are each the size of a squared gradient, so their product is too large by one.",
@@ -66,6 +66,6 @@ REFERENCE = Reference(
     MISTAKES,
     optional={"eps1": 1e-2, "eps2": 2.0},
     states=["r", "c"],
-    steps=STEPS,
-    shapes=LAYERS,
+    steps=shared.STEPS,
+    shapes=shared.LAYERS,
 )

@@ -1,23 +1,15 @@
 """What learners get wrong in Adagrad, as edits to its rule."""
 
-from d2l_ext.checks.catalogue.shared import (
-    DIVIDING_BY_ROOT_S,
-    SCALED_STEP,
-    STEPS,
-    eps_outside,
-    no_eps,
-    other_eps,
-    stale_s,
-)
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.reference import Mistake, Reference, source_of
 from d2l_ext.rules.adagrad import adagrad, init_adagrad_states
 
 MISTAKES = (
-    *DIVIDING_BY_ROOT_S,
-    no_eps(),
-    eps_outside(),
-    other_eps("1e-6"),
-    stale_s("s += g * g", SCALED_STEP),
+    *shared.DIVIDING_BY_ROOT_S,
+    shared.no_eps(),
+    shared.eps_outside(),
+    shared.other_eps("1e-6"),
+    shared.stale_s("s += g * g", shared.SCALED_STEP),
     Mistake(
         "past gradients forgotten",
         "s holds only the latest gradient. Adagrad's remembers them all.",
@@ -31,5 +23,5 @@ REFERENCE = Reference(
     MISTAKES,
     optional={"eps": 1e-3},
     states=["s"],
-    steps=STEPS,
+    steps=shared.STEPS,
 )

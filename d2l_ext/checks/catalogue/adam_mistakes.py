@@ -1,15 +1,6 @@
 """What learners get wrong in Adam, as edits to its rule."""
 
-from d2l_ext.checks.catalogue.shared import (
-    ASCENT,
-    NO_ROOT,
-    NOT_SQUARED,
-    POOLED,
-    STEPS,
-    averaging,
-    no_eps,
-    other_eps,
-)
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.reference import Mistake, Reference, source_of
 from d2l_ext.rules.adam import adam, init_adam_states
 
@@ -18,14 +9,14 @@ OTHER = {"beta1": 0.6, "beta2": 0.8, "eps": 1e-3}
 _M_HAT, _S_HAT = "m / (1 - beta1**t)", "s / (1 - beta2**t)"
 
 MISTAKES = (
-    ASCENT,
-    NO_ROOT,
-    NOT_SQUARED,
-    POOLED,
-    *averaging("beta1", ("m", "g")),
-    *averaging("beta2", ("s", "g * g")),
-    other_eps("1e-6"),
-    no_eps(),
+    shared.ASCENT,
+    shared.NO_ROOT,
+    shared.NOT_SQUARED,
+    shared.POOLED,
+    *shared.averaging("beta1", ("m", "g")),
+    *shared.averaging("beta2", ("s", "g * g")),
+    shared.other_eps("1e-6"),
+    shared.no_eps(),
     Mistake(
         "eps inside the root",
         "That is where RMSProp has it. Adam's eps has the units of a gradient.",
@@ -81,5 +72,5 @@ REFERENCE = Reference(
     MISTAKES,
     optional=OTHER,
     states=["m", "s"],
-    steps=STEPS,
+    steps=shared.STEPS,
 )

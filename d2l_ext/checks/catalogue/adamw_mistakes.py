@@ -1,8 +1,8 @@
 """What learners get wrong in AdamW, as edits to its rule."""
 
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.catalogue.adam_mistakes import MISTAKES as ADAMS_MISTAKES
 from d2l_ext.checks.catalogue.adam_mistakes import OTHER, USUAL
-from d2l_ext.checks.catalogue.shared import STEPS
 from d2l_ext.checks.reference import Mistake, Reference, source_of
 from d2l_ext.rules.adam import adam, init_adam_states
 from d2l_ext.rules.adamw import adamw, init_adamw_states
@@ -34,5 +34,5 @@ REFERENCE = Reference(
     MISTAKES,
     optional=OTHER,
     states=["m", "s"],
-    steps=STEPS,
+    steps=shared.STEPS,
 )

@@ -1,29 +1,25 @@
 """What learners get wrong in DoG, as edits to its rule."""
 
-from d2l_ext.checks.catalogue.shared import ASCENT, NO_ROOT, STEPS
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.reference import Mistake, Reference, source_of
 from d2l_ext.rules.dog import dog, init_dog_states
 
 MISTAKES = (
-    ASCENT,
+    shared.ASCENT,
     Mistake(
         "current distance used",
         "The rate falls when the run turns back. It should remember the farthest it has been.",
         {"np.maximum(reach, distance)": "reach if t == 1 else distance"},
     ),
-    Mistake(
-        "distance from the origin",
-        "Distance is measured from zero, not from where the run began.",
-        {"start[:] = p": "pass"},
-    ),
+    shared.FROM_THE_ORIGIN,
     Mistake(
         "past gradients forgotten",
         "The denominator holds only the latest gradient.",
         {"grad_sum += ": "grad_sum[:] = "},
     ),
     Mistake(
-        NO_ROOT.name,
-        NO_ROOT.hint,
+        shared.NO_ROOT.name,
+        shared.NO_ROOT.hint,
         {"np.sqrt(grad_sum + eps)": "(grad_sum + eps)"},
         {"distance = np.sqrt": "distance = "},
     ),
@@ -47,5 +43,5 @@ REFERENCE = Reference(
     optional={"eps": 1.0},
     states=["the start"],
     shared_states=["the farthest distance", "the sum of squared gradients"],
-    steps=STEPS,
+    steps=shared.STEPS,
 )

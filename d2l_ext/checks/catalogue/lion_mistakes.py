@@ -1,13 +1,13 @@
 """What learners get wrong in Lion, as edits to its rule."""
 
-from d2l_ext.checks.catalogue.shared import ASCENT
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.reference import Mistake, Reference, source_of
 from d2l_ext.rules.lion import init_lion_states, lion
 
 _AVERAGE = "beta2 * m + (1 - beta2) * g"
 
 MISTAKES = (
-    ASCENT,
+    shared.ASCENT,
     Mistake(
         "sign missing",
         "The length of your step depends on the gradient. Lion's never does.",

@@ -1,11 +1,11 @@
 """What learners get wrong in Momentum, as edits to its rule."""
 
-from d2l_ext.checks.catalogue.shared import ASCENT, STEPS
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.reference import Mistake, Reference, source_of
 from d2l_ext.rules.momentum import init_momentum_states, momentum
 
 MISTAKES = (
-    ASCENT,
+    shared.ASCENT,
     Mistake(
         "average instead of sum",
         "The new gradient is scaled down. Here v is a fading sum, which can outgrow any gradient.",
@@ -36,5 +36,5 @@ REFERENCE = Reference(
     [{"lr": 0.1, "momentum": 0.9}, {"lr": 0.03, "momentum": 0.6}],
     MISTAKES,
     states=["v"],
-    steps=STEPS,
+    steps=shared.STEPS,
 )

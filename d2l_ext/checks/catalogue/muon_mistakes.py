@@ -1,7 +1,7 @@
 """What learners get wrong in Muon, as edits to its rule."""
 
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.catalogue.adam_mistakes import USUAL
-from d2l_ext.checks.catalogue.shared import ASCENT, LAYERS
 from d2l_ext.checks.reference import Mistake, Reference, source_of
 from d2l_ext.rules.adam import adam
 from d2l_ext.rules.muon import init_muon_states, muon, orthogonalise
@@ -9,7 +9,7 @@ from d2l_ext.rules.muon import init_muon_states, muon, orthogonalise
 _SCALE, _AHEAD = "0.2 * max(ahead.shape) ** 0.5", "(mu * v + p.grad).reshape"
 
 MISTAKES = (
-    Mistake(ASCENT.name, ASCENT.hint, {"p -= lr * (d": "p += lr * (d"}),
+    Mistake(shared.ASCENT.name, shared.ASCENT.hint, {"p -= lr * (d": "p += lr * (d"}),
     Mistake(
         "not orthogonalised",
         "The step keeps the momentum's unequal singular values.",
@@ -58,6 +58,6 @@ REFERENCE = Reference(
     optional={"momentum": 0.5, "weight_decay": 0.5},
     shared_states=["v of parameter 1", "m of the bias", "s of the bias", "v of parameter 3"],
     steps=12,
-    shapes=LAYERS,
+    shapes=shared.LAYERS,
     slack=1e-3,  # the iteration magnifies float32's rounding
 )

@@ -1,11 +1,11 @@
 """What learners get wrong in Prodigy, as edits to its rule."""
 
-from d2l_ext.checks.catalogue.shared import ASCENT, STEPS
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.reference import Mistake, Reference, source_of
 from d2l_ext.rules.prodigy import init_prodigy_states, prodigy
 
 MISTAKES = (
-    ASCENT,
+    shared.ASCENT,
     Mistake(
         "estimate allowed to fall",
         "Every bound so far still holds, so d keeps the largest.",
@@ -16,11 +16,7 @@ MISTAKES = (
         "a should grow while the run goes downhill, away from its start.",
         {"(start - p)": "(p - start)"},
     ),
-    Mistake(
-        "distance from the origin",
-        "Distance is measured from zero, not from where the run began.",
-        {"start[:] = p": "pass"},
-    ),
+    shared.FROM_THE_ORIGIN,
     Mistake(
         "wrong norm",
         "The bound is on the largest single distance, so b's absolute values are added up.",
@@ -54,5 +50,5 @@ REFERENCE = Reference(
     optional={"beta1": 0.6, "beta2": 0.8, "eps": 1e-3},
     states=["the start", "m", "s", "b"],
     shared_states=["d", "a"],
-    steps=STEPS,
+    steps=shared.STEPS,
 )

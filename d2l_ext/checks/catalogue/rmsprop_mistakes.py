@@ -1,25 +1,16 @@
 """What learners get wrong in RMSProp, as edits to its rule."""
 
-from d2l_ext.checks.catalogue.shared import (
-    DIVIDING_BY_ROOT_S,
-    SCALED_STEP,
-    STEPS,
-    averaging,
-    eps_outside,
-    no_eps,
-    other_eps,
-    stale_s,
-)
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.reference import Reference, source_of
 from d2l_ext.rules.rmsprop import init_rmsprop_states, rmsprop
 
 MISTAKES = (
-    *DIVIDING_BY_ROOT_S,
-    *averaging("gamma", ("s", "g * g")),
-    no_eps(),
-    eps_outside(),
-    other_eps("1e-6"),
-    stale_s("s[:] = gamma * s + (1 - gamma) * g * g", SCALED_STEP),
+    *shared.DIVIDING_BY_ROOT_S,
+    *shared.averaging("gamma", ("s", "g * g")),
+    shared.no_eps(),
+    shared.eps_outside(),
+    shared.other_eps("1e-6"),
+    shared.stale_s("s[:] = gamma * s + (1 - gamma) * g * g", shared.SCALED_STEP),
 )
 
 REFERENCE = Reference(
@@ -28,5 +19,5 @@ REFERENCE = Reference(
     MISTAKES,
     optional={"eps": 1e-3},
     states=["s"],
-    steps=STEPS,
+    steps=shared.STEPS,
 )

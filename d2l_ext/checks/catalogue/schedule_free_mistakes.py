@@ -1,15 +1,15 @@
 """What learners get wrong in Schedule-Free AdamW, as edits to its rule."""
 
-from d2l_ext.checks.catalogue.shared import ASCENT, NO_ROOT, STEPS, averaging
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.reference import Mistake, Reference, source_of
 from d2l_ext.rules.schedule_free import init_schedule_free_states, schedule_free
 
 _BLEND, _AVERAGE = "beta1 * x + (1 - beta1) * z", "x += c * (z - x)"
 
 MISTAKES = (
-    Mistake(ASCENT.name, ASCENT.hint, {"z -= ": "z += "}),
-    NO_ROOT,
-    *averaging("beta2", ("s", "g * g")),
+    Mistake(shared.ASCENT.name, shared.ASCENT.hint, {"z -= ": "z += "}),
+    shared.NO_ROOT,
+    *shared.averaging("beta2", ("s", "g * g")),
     Mistake(
         "z starts at zero",
         "z is a position, not an average of gradients. It starts where the parameters do.",
@@ -52,5 +52,5 @@ REFERENCE = Reference(
     MISTAKES,
     optional={"beta1": 0.6, "beta2": 0.8, "eps": 1e-3, "weight_decay": 0.5},
     states=["z", "x", "s"],
-    steps=STEPS,
+    steps=shared.STEPS,
 )

@@ -1,11 +1,11 @@
 """What learners get wrong in SGD, as edits to its rule."""
 
-from d2l_ext.checks.catalogue.shared import ASCENT, STEPS
+from d2l_ext.checks.catalogue import shared
 from d2l_ext.checks.reference import Mistake, Reference, source_of
 from d2l_ext.rules.sgd import init_sgd_states, sgd
 
 MISTAKES = (
-    ASCENT,
+    shared.ASCENT,
     Mistake(
         "parameter used for gradient",
         "The step follows the parameter's value, not its gradient.",
@@ -23,5 +23,5 @@ REFERENCE = Reference(
     source_of(sgd, init_sgd_states),
     [{"lr": 0.1}, {"lr": 0.03}],
     MISTAKES,
-    steps=STEPS,
+    steps=shared.STEPS,
 )

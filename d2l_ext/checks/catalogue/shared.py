@@ -28,6 +28,11 @@ POOLED = Mistake(
     {"g * g": "(g * g).sum()"},
     {"g * g": "(g * g).mean()"},
 )
+FROM_THE_ORIGIN = Mistake(
+    "distance from the origin",
+    "Distance is measured from zero, not from where the run began.",
+    {"start[:] = p": "pass"},
+)
 DIVIDING_BY_ROOT_S = (ASCENT, NO_ROOT, NOT_SQUARED, POOLED)
 SCALED_STEP = "p -= lr * g / np.sqrt(s + eps)"
 
