@@ -103,8 +103,7 @@ class Reports:
         yield f"To upload as feedback: {archive}"
 
     def _files(self, fates: list[Fate]) -> Iterator[str]:
-        rows = [(fate.file, fate.student, fate.outcome) for fate in fates]
-        yield from self._table("-files", [("file", "student", "outcome"), *rows])
+        yield from self._table("-files", [("file", "student", "outcome"), *fates])
         unused = [f"{fate.file}: {fate.outcome}" for fate in fates if fate.outcome != USED]
         yield f"{len(fates)} files in the download, {len(unused)} not used: {self._path('-files')}"
         yield from _some(unused)

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from d2l_ext.classroom import storage
 from d2l_ext.classroom.assignment import Assignment
@@ -20,8 +21,7 @@ _CLUTTER = "a system file or checkpoint"
 _NOT_A_NOTEBOOK = "not a notebook"
 
 
-@dataclass
-class Fate:
+class Fate(NamedTuple):
     """What became of one file."""
 
     file: str
@@ -32,16 +32,15 @@ class Fate:
 @dataclass(frozen=True)
 class _Candidate:
     entry: Entry
-    attempt: int | None
+    sender: Sender
     content: bytes
     worked_on: bool
-    late: bool
     fault: str = ""
 
     def recency(self) -> tuple:
         copy_number = re.search(r"(?:\(|-|Copy)(\d{1,3})\)?\.ipynb$", self.entry.name)
         number = int(copy_number[1]) if copy_number else 0
-        return (self.worked_on, self.attempt or 0, self.entry.modified, number)
+        return (self.worked_on, self.sender.attempt or 0, self.entry.modified, number)
 
 
 def collect(assignment: Assignment, register: Register, download: Path) -> list[Fate]:
@@ -113,17 +112,14 @@ def _examine(
             elif Path(name).suffix in ("", ".ipynb", ".json", ".txt"):  # as browsers rename them
                 content = entry.read()
                 worked_on = _differs_from_handout(assignment, content)
-                candidates.append(
-                    _Candidate(entry, sender.attempt, content, worked_on, sender.late)
-                )
+                candidates.append(_Candidate(entry, sender, content, worked_on))
             else:
                 others[entry] = _NOT_A_NOTEBOOK
         except WrongNotebookError as error:
             others[entry] = str(error)
         except (UnreadableError, UnusableError) as error:
             if ".ipynb" in name:
-                broken = _Candidate(entry, sender.attempt, content, True, sender.late, str(error))
-                candidates.append(broken)
+                candidates.append(_Candidate(entry, sender, content, True, fault=str(error)))
             else:
                 others[entry] = str(error) if isinstance(error, UnusableError) else _NOT_A_NOTEBOOK
     return candidates, others
@@ -149,10 +145,10 @@ def _take_latest(
         return others
     versions = len({candidate.content for candidate in candidates})
     latest = max(candidates, key=_Candidate.recency)
-    undated = versions > 1 and any(candidate.attempt is None for candidate in candidates)
+    undated = versions > 1 and any(candidate.sender.attempt is None for candidate in candidates)
     outcomes = others | {c.entry: f"superseded by {latest.entry.name}" for c in candidates}
     offered = storage.digest(*(c.content for c in (candidates if undated else [latest])))
-    attempt = latest.attempt or student.attempt
+    attempt = latest.sender.attempt or student.attempt
     replaced = student.lms == "moodle" and offered in student.earlier  # its times can be alike
     if student.attempt > attempt or (student.attempt == attempt and replaced):
         return outcomes | {latest.entry: f"superseded by {student.file}, of another download"}
@@ -167,7 +163,7 @@ def _take_latest(
         if not student.problem:
             storage.write(path, latest.content)
     student.file, student.digest, student.attempt = latest.entry.name, offered, attempt
-    student.late = latest.late
+    student.late = latest.sender.late
     student.note = (
         f"took {latest.entry.parts[-1]}, the latest of {versions}" if versions > 1 else ""
     )
