@@ -99,22 +99,19 @@ class Assignment:
         before: dict[Any, Any] = {}
         with chdir(self.course.root):
             for step in self.course.generator(self.name).preprocessors:
-                before[step] = (
-                    copy.deepcopy(notebook) if step in (ClearSolutions, SaveCells) else None
-                )
+                if step in (ClearSolutions, SaveCells):
+                    before[step] = copy.deepcopy(notebook)
                 if step is not SaveCells:
-                    preprocessor = (import_item(step) if isinstance(step, str) else step)(
-                        config=self.course.config, log=LOG
-                    )
+                    kind = import_item(step) if isinstance(step, str) else step
+                    preprocessor = kind(config=self.course.config, log=LOG)
                     notebook, _ = preprocessor.preprocess(notebook, self.resources())
         return before[ClearSolutions], before[SaveCells], notebook
 
     def _is_secret(self, file: str) -> bool:
         """Whether it is named only by hidden tests, mark schemes or written model answers."""
         name = re.escape(Path(file).name.removesuffix(".py"))
-        named = re.compile(
-            rf"import {name}\b|from {name}\b" if file.endswith(".py") else name
-        ).search
+        mention = rf"import {name}\b|from {name}\b" if file.endswith(".py") else name
+        named = re.compile(mention).search
         cells = self.source.cells
         needed = [c.source for c in cells if c.cell_type == "code" and is_solution(c)]
         return any(named(c.source) for c in cells) and not any(map(named, needed + self.handed_out))

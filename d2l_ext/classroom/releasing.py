@@ -64,10 +64,9 @@ def draw(template: Path, seed: bytes) -> nbformat.NotebookNode:
     notebook = nbformat.read(template, 4)
     if not (questions := template.with_name(f"{template.stem}_questions.py")).exists():
         return notebook
+    rng = random.Random(seed + template.name.encode())
     with patch.object(sys, "path", [str(template.parent), *sys.path]):
-        values = runpy.run_path(str(questions))["draw"](
-            random.Random(seed + template.name.encode())
-        )
+        values = runpy.run_path(str(questions))["draw"](rng)
 
     def fill(blank: re.Match) -> str:
         return textwrap.indent(str(values[blank[2]]), blank[1] or "")
@@ -100,10 +99,9 @@ def _require_sound_references(assignment: Assignment) -> None:
     with closing(Examiner(assignment, Limits(), walls=[])) as examiner:  # only your own code runs
         failed = examiner.rehearse(strict=True).failed
     for test, why in failed.items():
-        if why.startswith("UnsoundReference"):
-            raise UserError(
-                f"{assignment.name} is not released: in {test}, {why.partition(' ')[2]}"
-            )
+        kind, _, message = why.partition(" ")
+        if kind.startswith("UnsoundReference"):
+            raise UserError(f"{assignment.name} is not released: in {test}, {message}")
 
 
 def _generate(course: Course, name: str, release: Path) -> None:
@@ -119,10 +117,6 @@ def _generate(course: Course, name: str, release: Path) -> None:
 
 def _contents(folder: Path) -> str:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return storage.digest(
-        *(
-            os.fsencode(path.relative_to(folder)) + path.read_bytes()
-            for path in files
-            if ".ipynb_checkpoints" not in path.parts
-        )
-    )
+    kept = (path for path in files if ".ipynb_checkpoints" not in path.parts)
+    parts = (os.fsencode(path.relative_to(folder)) + path.read_bytes() for path in kept)
+    return storage.digest(*parts)

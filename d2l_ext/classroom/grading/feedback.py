@@ -96,10 +96,8 @@ def page(
 def _parts(notebook: NotebookNode, sheet: Sheet) -> Iterator[dict[str, Any]]:
     heading = ""
     for cell in notebook.cells:
-        given, is_code = (
-            "d2l_ext" in cell.metadata and not is_solution(cell),
-            cell.cell_type == "code",
-        )
+        given = "d2l_ext" in cell.metadata and not is_solution(cell)
+        is_code = cell.cell_type == "code"
         # A notebook that 0.1.0 graded has no places, and its given text may hold a mark scheme.
         source = "" if given and (is_code or place_of(cell) is None) else cell.source
         source = "" if source.endswith((DELETED, ELSEWHERE)) else source  # those are for the marker

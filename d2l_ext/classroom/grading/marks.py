@@ -94,9 +94,8 @@ class Marks:
         """Apply the course's late-submission plug-in, if there is one and a due date."""
         config = self._assignment.course.config
         due = select(api.Assignment.duedate).where(api.Assignment.id == self._assignment_id)
-        if not self._db.scalar(due) or not (
-            config.LateSubmissionPlugin or config.AssignLatePenalties
-        ):
+        has_plugin = config.LateSubmissionPlugin or config.AssignLatePenalties
+        if not (has_plugin and self._db.scalar(due)):
             return
         for student in self.sheets():
             penalties = AssignLatePenalties(config=config, log=LOG)
@@ -106,9 +105,8 @@ class Marks:
         sheets: dict[str, Sheet] = defaultdict(Sheet)
         grade, penalty = api.Grade, api.SubmittedNotebook.late_submission_penalty
         columns = (grade.score, grade.auto_score, grade.manual_score, grade.needs_manual_grade)
-        for student, name, score, auto, manual, flagged, late in self._all(
-            grade, *columns, penalty
-        ):
+        rows = self._all(grade, *columns, penalty)
+        for student, name, score, auto, manual, flagged, late in rows:
             marked = auto is not None or manual is not None
             by_hand = manual is not None
             mark = Mark(score if marked else None, flagged and by_hand, by_hand)
@@ -138,9 +136,8 @@ class Marks:
         cell = api.SourceCell
         known = select(cell.name, cell.checksum).where(cell.notebook_id == self._find_notebook())
         named = [c.metadata.nbgrader for c in assignment.master.cells if grade_id(c)]
-        if set(map(tuple, self._db.execute(known))) == {
-            (c.grade_id, c.get("checksum")) for c in named
-        }:
+        current = {(c.grade_id, c.get("checksum")) for c in named}
+        if set(map(tuple, self._db.execute(known))) == current:
             return
         try:
             SaveCells(log=LOG).preprocess(assignment.master, assignment.resources())
@@ -169,10 +166,9 @@ class Marks:
         return self._db.scalar(select(model.__table__.c.id).filter_by(**fields))
 
     def _ensure(self, model: Any, **fields: Any) -> str:
-        return (
-            self._row(model, **fields)
-            or (self._db.execute(insert(model.__table__), fields).inserted_primary_key[0])
-        )
+        if key := self._row(model, **fields):
+            return key
+        return self._db.execute(insert(model.__table__), fields).inserted_primary_key[0]
 
     def _set(self, model: Any, key: str, **fields: Any) -> None:
         self._db.execute(update(model.__table__).filter_by(id=key), fields)

@@ -34,9 +34,8 @@ def _moodle(name: str, out_of: str, scores: Scores) -> Rows:
 
 
 def _brightspace(name: str, out_of: str, scores: Scores) -> Rows:
-    keys = [key for key in KEYS if any(key in student.login for student, _ in scores)] or [
-        "Username"
-    ]
+    known = {key for student, _ in scores for key in student.login}
+    keys = [key for key in KEYS if key in known] or ["Username"]
     return [
         (*keys, f"{name} Points Grade", "End-of-Line Indicator"),
         *((*(s.login.get(key, "") for key in keys), score, "#") for s, score in scores),

@@ -37,12 +37,11 @@ class _ForgiveImports(ast.NodeTransformer):
         return any(getattr(part, "id", None) in self._missing for part in ast.walk(statement))
 
     def visit_Import(self, node: Any) -> ast.stmt:
-        if getattr(node, "module", None) == "__future__":
+        module = getattr(node, "module", None)
+        if module == "__future__":
             return node
         for alias in node.names:
-            if not backends.installed(
-                (getattr(node, "module", None) or alias.name).partition(".")[0]
-            ):
+            if not backends.installed((module or alias.name).partition(".")[0]):
                 self._missing.add((alias.asname or alias.name).partition(".")[0])
         return _forgiven(node, "Exception")
 

@@ -152,13 +152,8 @@ def _mutable(x: Any) -> list | None:
         frame = x if kind == "DataFrame" else x.to_frame()
         axes = (frame.index, frame.columns)
         labels = tuple((tuple(axis.names), _columns(axis.to_frame())) for axis in axes)
-        return [
-            kind,
-            labels,
-            _columns(frame),
-            x.name if kind == "Series" else None,
-            tuple(frame.attrs.items()),
-        ]
+        title = x.name if kind == "Series" else None
+        return [kind, labels, _columns(frame), title, tuple(frame.attrs.items())]
     return None
 
 
