@@ -48,10 +48,9 @@ def load_mnist(folder: str | Path | None = None, *, mirror: str = MIRROR) -> tup
 def load_sample() -> tuple[Digits, Digits]:
     """The first 5,000 of MNIST's training digits: 4,000 to train on and 1,000 held out."""
     with np.load(SAMPLE) as sample:
-        images, labels = (
-            np.split(sample[name], [_SAMPLE_TRAINING_DIGITS]) for name in Digits._fields
-        )
-    return Digits(images[0], labels[0]), Digits(images[1], labels[1])
+        images, labels = sample["images"], sample["labels"]
+    n = _SAMPLE_TRAINING_DIGITS
+    return Digits(images[:n], labels[:n]), Digits(images[n:], labels[n:])
 
 
 def _digits(images: bytes, labels: bytes) -> Digits:

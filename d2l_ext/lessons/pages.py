@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from html import escape
 from importlib.resources import files
 from string import Template
-from typing import Any
 
 import nbformat
 from latex2mathml.converter import convert
@@ -41,21 +40,20 @@ def cell_renderer(
 ) -> Callable[[Sequence[nbformat.NotebookNode]], str]:
     """A function from cells to HTML. `site` is the way from that HTML to the other lessons."""
     markdown = MarkdownWithMath(renderer=_Prose(typeset, site))
-    settings: dict[str, Any] = {
-        "filters": {"markdown2html": markdown.render},
-        "exclude_input_prompt": True,
-        "exclude_output_prompt": True,
-    }
-    exporter = HTMLExporter(template_name="basic", **settings)
+    exporter = HTMLExporter(
+        template_name="basic",
+        filters={"markdown2html": markdown.render},
+        exclude_input_prompt=True,
+        exclude_output_prompt=True,
+    )
     return lambda cells: exporter.from_notebook_node(nbformat.v4.new_notebook(cells=cells))[0]
 
 
 def mathml(tex: str, display: bool) -> str:
     """Browsers draw MathML themselves, where nbconvert's pages fetch MathJax."""
+    mode = "block" if display else "inline"
     try:
-        return convert(
-            tex.replace("{aligned}", "{align*}"), display="block" if display else "inline"
-        )
+        return convert(tex.replace("{aligned}", "{align*}"), display=mode)
     except Exception:  # the converter's errors share no base, and a typo must not cost the run
         return f"<code>{escape(tex)}</code>"
 

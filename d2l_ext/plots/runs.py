@@ -89,9 +89,8 @@ def _series(sweeps: Sweeps, x: str) -> dict[str, pd.DataFrame]:
     series = {}
     for title, runs in ({"": sweeps} if isinstance(sweeps, pd.DataFrame) else sweeps).items():
         names = varying(runs, x)
-        for values, group in (
-            runs.groupby(names, sort=False, dropna=False) if names else [((), runs)]
-        ):
+        groups = runs.groupby(names, sort=False, dropna=False) if names else [((), runs)]
+        for values, group in groups:
             parts = [
                 f"{name} = {value:g}" if isinstance(value, float) else f"{name} = {value}"
                 for name, value in zip(names, values, strict=True)
