@@ -70,7 +70,8 @@ class InPlace:
         self._steps, self._checked, self._wrong = 0, list[int](), ""
 
     def _compiled(self, updates: Mapping[Node, Node]) -> Tasks:
-        return Tasks(Plan(updates, self._views), self._memory, len(self._extents), self._flushes)
+        plan = Plan(updates, self._views, own_products=False)
+        return Tasks(plan, self._memory, len(self._extents), self._flushes)
 
     def suits(self, numbers: Sequence[Any]) -> bool:
         """Whether all that was recorded as a constant is still the same."""

@@ -113,11 +113,13 @@ class Plan:
         slots: Mapping[Node, View],
         lanes: int = 1,
         one_batch: bool = True,
+        own_products: bool = True,
     ) -> None:
         self.loops: list[Loop] = []
         self.batch: View | None = None
         self.scratch_size, self.tables = 0, b""
         self._lanes, self._one_batch = lanes, one_batch
+        self._lies_along_rows = own_products and lanes == 1  # a vector of our own product does
         self._views: dict[Node, View] = dict(slots)
         self._free: dict[int, list[int]] = defaultdict(list)
         results = {
@@ -203,11 +205,10 @@ class Plan:
     def _product(self, left: View, right: View) -> View:
         """With one lane, vectors lie along a row of `right`, so it may pay to transpose."""
         flipped = right.transposed((1, 0)), left.transposed((1, 0))
-        if self._lanes == 1 and _cost(*flipped) + left.shape[0] * right.shape[1] < _cost(
-            left, right
-        ):
+        moving = left.shape[0] * right.shape[1]
+        if self._lies_along_rows and _cost(*flipped) + moving < _cost(left, right):
             return self._product(*flipped).transposed((1, 0))
-        if self._lanes == 1 and _is_scattered(right):
+        if self._lies_along_rows and _is_scattered(right):
             right = self._copy(right)
         target = self._allocate((left.shape[0], right.shape[1]), left.dtype)
         self.loops.append(Product(left, right, target))

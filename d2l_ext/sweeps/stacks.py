@@ -188,7 +188,11 @@ class Stack:
 
     def scores(self, rows: Rows) -> dict[str, np.ndarray]:
         self.signal.check()
-        return compiled.scores(self.shared.model, self.scored(), rows)
+        if self.step or self.shared.show or self.shared.layout.lanes > 1:
+            return compiled.scores(self.shared.model, self.scored(), rows)
+        firsts = np.unique(self.seed_of_run, return_index=True)[1]  # a seed's runs start alike
+        by_seed = compiled.scores(self.shared.model, [x[firsts] for x in self.scored()], rows)
+        return {name: x[self.seed_of_run] for name, x in by_seed.items()}
 
     def faults(self) -> np.ndarray:
         """For each run, 0 or the position of the reason why it must be done on real arrays."""
