@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--sample", action="store_true", help="use the shipped sample instead")
     arguments = parser.parse_args()
     digits = load_sample() if arguments.sample else load_mnist(arguments.data)
-    # The fused run goes first, so it pays for loading numba and for any warming up.
+    # The fused run goes first, so it pays for compiling and for any warming up.
     rules = {"fused": None, f"{backends.framework().LABEL}'s own": "adadelta"}
     runs = {name: timed_run(rule, *digits) for name, rule in rules.items()}
     print_table(

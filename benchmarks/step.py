@@ -1,7 +1,7 @@
 """One Adadelta step in each library: `python -m benchmarks.step [--peers PYTHON ...]`.
 
 Each PYTHON is another interpreter, with PyTorch or optax; the fused rule is timed on tensors too
-where numba is beside PyTorch. Every library gets the same shapes and values, keeps its default
+where llvmlite is beside PyTorch. Every library gets the same shapes and values, keeps its default
 threading, and is timed until its result is ready. They take turns, and each round gives one ratio.
 """
 
@@ -40,11 +40,10 @@ def random_arrays(shapes: Shapes, seed: int) -> list[np.ndarray]:
 
 
 def rule_step(library: str, shapes: Shapes, fused: bool) -> Step:
-    from d2l_ext import backends
-    from d2l_ext.fused import fused_adadelta
+    from d2l_ext import backends, fuse
     from d2l_ext.rules.adadelta import adadelta
 
-    backend, rule = backends.get(library), fused_adadelta if fused else adadelta
+    backend, rule = backends.get(library), fuse(adadelta) if fused else adadelta
     params = list(map(backend.parameter, random_arrays(shapes, 0)))
     for p, g in zip(params, random_arrays(shapes, 1), strict=True):
         backend.set_gradient(p, g)
@@ -59,6 +58,8 @@ def numpy_steps(shapes: Shapes) -> dict[str, Step]:
 
 def mxnet_steps(shapes: Shapes) -> dict[str, Step]:
     import mxnet as mx
+
+    import d2l_ext.fused  # noqa: F401  # registers "fusedadadelta"
 
     def from_trainer(name: str) -> Step:
         params = [mx.gluon.Parameter(f"p{k}", shape=shape) for k, shape in enumerate(shapes)]
@@ -90,7 +91,7 @@ def torch_steps(shapes: Shapes) -> dict[str, Step]:
     for tensor, g in zip(tensors, random_arrays(shapes, 1), strict=True):
         tensor.grad = torch.tensor(g)
     steps = {"PyTorch (foreach)": torch.optim.Adadelta(tensors, 1, RHO, EPS, foreach=True).step}
-    if find_spec("numba"):
+    if find_spec("llvmlite"):
         steps["fused rule, PyTorch"] = rule_step("torch", shapes, fused=True)
     return steps
 

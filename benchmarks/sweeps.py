@@ -56,12 +56,14 @@ def ours(widths: list, settings: int, *rest: int) -> None:
     print(first, warm, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)  # Linux: KiB
 
 
-def figures(*command: str) -> list[float]:
-    return list(map(float, subprocess.check_output(command, cwd=ROOT).split()))
+def figures(*command: str, checkout: Path = ROOT) -> list[float]:
+    return list(map(float, subprocess.check_output(command, cwd=checkout).split()))
 
 
-def against_optax(peers: str, rows: Path, case: tuple) -> list[str]:
-    first, warm, peak = figures(sys.executable, "-m", __spec__.name, "--case", json.dumps(case))
+def against_optax(peers: str, other: Path | None, rows: Path, case: tuple) -> list[str]:
+    command = sys.executable, "-m", __spec__.name, "--case", json.dumps(case)
+    first, warm, peak = figures(*command)
+    others = [f"{figures(*command, checkout=other)[1]:.3f}"] if other else []
     compiling, compiled = figures(peers, "-m", "benchmarks.sweep_peer", str(rows), json.dumps(case))
     widths, settings, seeds, _, epochs = case
     return [
@@ -69,6 +71,7 @@ def against_optax(peers: str, rows: Path, case: tuple) -> list[str]:
         *(f"{first:.2f}", f"{warm:.3f}", f"{peak:.0f}"),
         f"{compiling:.2f} ({compiling / first:.1f}x)",
         f"{compiled:.3f} ({compiled / warm:.1f}x)",
+        *others,
     ]
 
 
@@ -84,6 +87,7 @@ def matrix_rules(widths: list) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", help="a Python that has optax")
+    parser.add_argument("--against", metavar="DIR", type=Path, help="another checkout, to time too")
     parser.add_argument("--case", type=json.loads, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.case:
@@ -92,8 +96,13 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             np.save(rows := Path(folder, "rows.npy"), get_data_ch11()[0].rows.values)
             header = ["Widths; settings x seeds; epochs", "First use", "Warm", "Peak MB"]
-            table = map(partial(against_optax, arguments.peers, rows), CASES)
-            print_table([*header, "optax, compiling", "optax, warm"], table)
+            table = map(partial(against_optax, arguments.peers, arguments.against, rows), CASES)
+            header += [
+                "optax, compiling",
+                "optax, warm",
+                *["The other checkout, warm"] * bool(arguments.against),
+            ]
+            print_table(header, table)
     print_table(
         ["Widths", "SGD", "Adafactor", "Muon"],
         map(matrix_rules, ([16], [16, 12], [32, 32], [64, 64], [128, 128])),
