@@ -1,14 +1,11 @@
 """The three functions of the book's optimization chapter, with the book's arguments."""
 
-import io
 from collections.abc import Iterable, Mapping
-from contextlib import redirect_stdout, suppress
 from typing import Any
 
 import numpy as np
 
 from d2l_ext.arguments import whole_number
-from d2l_ext.contract.cloning import Clone
 from d2l_ext.contract.settings import RUN_LENGTH, refuse_unread, warn_of_schedule
 from d2l_ext.contract.terms import Contract, Rule
 from d2l_ext.data.airfoil import load_airfoil
@@ -17,7 +14,7 @@ from d2l_ext.data.dataset import Table
 from d2l_ext.errors import UserError
 from d2l_ext.training.history import History
 from d2l_ext.training.loop import Curves, checkpoints
-from d2l_ext.training.single import started, step_that_made_nan
+from d2l_ext.training.single import started
 from d2l_ext.training.steppers import Optimizer
 from d2l_ext.training.trainable import Model, default_points, model_for
 
@@ -144,19 +141,12 @@ def _train(
     refuse_unread(() if history.diverged else run.unread())
     if live:
         live.draw(history.epochs, history.losses)
-    nan_step = None
-    if history.diverged and not optimizer.is_built_in:
-        # Watching every step would slow every run, so a copy goes the same way again.
-        with suppress(Exception), redirect_stdout(io.StringIO()):
-            (again,) = Clone(optimizer).things
-            with started(again, model, data, seed, marks[-1]) as run:
-                nan_step = step_that_made_nan(run, marks[len(history.epochs) - 1])
-    print(_summary(history, Contract(optimizer.rule), nan_step))
+    print(_summary(history, Contract(optimizer.rule), run.step_that_made_nan))
     warn_of_schedule(optimizer.hyperparams.get(RUN_LENGTH), data.steps(marks[-1]))
     return history
 
 
-def _summary(history: History, contract: Contract, nan_step: int | None) -> str:
+def _summary(history: History, contract: Contract, nan_step: int) -> str:
     start, epochs = history.losses[0], history.epochs
     if history.diverged:
         line = f"diverged between epochs {epochs[-2:][0]:.2f} and {epochs[-1]:.2f}"

@@ -9,7 +9,7 @@ import numpy as np
 from d2l_ext import backends
 from d2l_ext.backends.nested import Path, items, refilled
 from d2l_ext.compiler import graph
-from d2l_ext.compiler.branches import CannotCompile, Paths, explained
+from d2l_ext.compiler.branches import CannotCompile, Paths, Rebound, explained
 from d2l_ext.compiler.graph import DOUBLE, FLOAT, WHOLE, Node
 from d2l_ext.compiler.screen import Screen
 from d2l_ext.compiler.symbols import ARRAY, NUMBER, Stored, Symbol, Unrecordable, floats, lift
@@ -126,8 +126,10 @@ class Capture:
         gradients = [p.grad for p in given.params] if self._is_in_place else given.gradients
         return returned, Arguments(given.params, gradients, given.states, hyperparams.data)
 
-    def _step(self) -> dict[Node, Node]:
-        after = dict(items(self._call(self._rule, self._symbols())[1]))
+    def _step(self) -> dict[Any, Node]:
+        given = self._symbols()
+        memories = {path: x._memory for path, x in items(given) if isinstance(x, Symbol)}
+        after = dict(items(self._call(self._rule, given)[1]))
         expected = dict(items(self.layouts[1]))
         if list(after) != list(expected):
             raise Unrecordable(RELAID)
@@ -140,7 +142,7 @@ class Capture:
                     raise Unrecordable(RELAID)
                 self.constant.remove(path)
                 self._changing.add(path)
-            elif self._is_in_place or path[0] != GRADIENTS:
+            elif self.slots[path].size and (self._is_in_place or path[0] != GRADIENTS):
                 updates[self.slots[path]] = self._new_value(path, x)
         if known != (len(self.constant), len(self._fractional)):
             raise _Again
@@ -148,7 +150,16 @@ class Capture:
         kept = [after[name.path] for name in names if name.kind == ARRAY]
         if any(x._route for x in kept) or len({id(x._memory) for x in kept}) < len(kept):
             raise Unrecordable("keeps an array that shares memory with another")
-        return updates
+        moved = [
+            x.path
+            for x in names
+            if self._is_in_place
+            and x.kind == ARRAY
+            and after[x.path]._memory is not memories[x.path]
+        ]
+        if any(memories[path] != [self.slots[path]] for path in moved):
+            raise Unrecordable("writes to an array, and also puts another in its place")
+        return {**updates, **{Rebound(path): graph.constant(1, WHOLE) for path in moved}}
 
     def _new_value(self, path: Path, x: Any) -> Node:
         slot = self.slots[path]
@@ -157,7 +168,9 @@ class Capture:
         new = floats(x)
         if slot.detail.kind == NUMBER and (slot.dtype, new.dtype) == (WHOLE, DOUBLE):
             self._fractional.add(path)
-        elif slot.detail.kind == ARRAY and (slot.shape, slot.dtype) != (new.shape, new.dtype):
+        elif slot.shape != new.shape or (
+            self._is_in_place and (slot.dtype, new.dtype) == (FLOAT, DOUBLE)
+        ):
             raise Unrecordable(RELAID)
         return graph.cast(new, slot.dtype)
 

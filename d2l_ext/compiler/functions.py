@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from d2l_ext.compiler import graph
-from d2l_ext.compiler.graph import DOUBLE, FLOAT
+from d2l_ext.compiler.graph import DOUBLE, FLOAT, WHOLE
 from d2l_ext.compiler.symbols import (
     ARRAY,
     MASK,
@@ -37,7 +37,7 @@ def _binary(op: str) -> Function:
 
 def _where(condition: Any, yes: Any, no: Any) -> Symbol:
     holds = lift(condition)._node
-    if {lift(yes)._kind, lift(no)._kind} == {NUMBER} and not (type(yes) is type(no) is float):
+    if lift(yes)._node.dtype == lift(no)._node.dtype == WHOLE:
         raise Unrecordable("chooses between whole numbers, whose type depends on the library")
     if lift(condition)._kind != MASK:  # a cast could round a tiny value to zero
         holds = graph.apply("not_equal", holds, graph.constant(0, holds.dtype))
@@ -87,17 +87,23 @@ def _mean(x: Symbol, *arguments: Any, **keywords: Any) -> Symbol:
     return total / (math.prod(x.shape) // math.prod(total.shape))
 
 
-def _norm(x: Symbol, ord: Any = None, *arguments: Any, p: Any = None, **keywords: Any) -> Symbol:
+def norm(
+    x: Symbol, ord: Any = None, *given: Any, p: Any = None, overflows: bool = False, **named: Any
+) -> Symbol:
+    """It `overflows` where the library sums the squares in the array's own type."""
     order = ord if p is None else p
     if order not in (None, "fro") and (order != 2 or (x.ndim > 1 and p is None)):
         raise Unrecordable("takes a norm other than the Euclidean")
-    wide = _astype(x, DOUBLE)
-    return _astype(elementwise("sqrt", _sum(wide * wide, *arguments, **keywords)), floats(x).dtype)
+    wide, dtype = _astype(x, DOUBLE), floats(x).dtype
+    total = _sum(wide * wide, *given, **named)
+    total = _astype(total, dtype) if overflows or library() == "torch" else total
+    return _astype(elementwise("sqrt", total), dtype)
 
 
-def _variance(x: Symbol, axis: Any = None, *, keepdims: bool = False) -> Symbol:
+def _variance(x: Symbol, axis: Any = None, *, ddof: int = 0, **named: Any) -> Symbol:
     centred = x - _mean(x, axis, keepdims=True)
-    return _mean(centred * centred, axis, keepdims=keepdims)
+    total = _sum(centred * centred, axis, **named)
+    return total / (math.prod(x.shape) // math.prod(total.shape) - ddof)
 
 
 def _of_tensors(op: str) -> Function:
@@ -207,7 +213,7 @@ SHARED: dict[str, Function] = {
     "mean": _mean,
     "amax": _reduction("max"),
     "amin": _reduction("min"),
-    "norm": _norm,
+    "norm": norm,
     "matmul": lambda a, b: a @ b,
     "dot": lambda a, b: a @ b,
     "outer": lambda a, b: _reshape(a, -1, 1) * _reshape(b, 1, -1),
@@ -231,7 +237,12 @@ NUMPY: dict[str, Function] = SHARED | {
 }
 TORCH: dict[str, Function] = SHARED | {
     **{name: _as_torch_reduces(SHARED[name]) for name in ("sum", "mean", "amax", "amin")},
-    "norm": _as_torch_reduces(_norm, at=1),
+    "norm": _as_torch_reduces(norm, at=1),
+    "var": _as_torch_reduces(partial(_variance, ddof=1)),
+    "std": lambda *given, **named: elementwise("sqrt", TORCH["var"](*given, **named)),
+    "clamp_min": _binary("maximum"),
+    "clamp_max": _binary("minimum"),
+    "unsqueeze": lambda x, dim: _reshape(x, np.expand_dims(np.empty(x.shape, bool), dim).shape),
     "add": lambda a, b, *, alpha=1: a + (b if alpha == 1 else alpha * b),
     "sub": lambda a, b, *, alpha=1: a - (b if alpha == 1 else alpha * b),
     "mul": _binary("multiply"),
@@ -259,6 +270,7 @@ TORCH: dict[str, Function] = SHARED | {
 _TENSOR_METHODS: dict[str, Function] = TORCH | {
     "where": lambda x, condition, other: _where(condition, x, other),
     "to": _to,
+    "norm": lambda x, p=2, *given, **named: TORCH["norm"](x, None, *given, p=p, **named),
     "copy": lambda x, source: lift(source),
     "zero": lambda x: _filled(x, 0),
     "fill": _filled,
@@ -267,6 +279,8 @@ MATH: dict[str, Function] = {
     **{name: _of_a_number(name) for name in _ROUNDED},
     "floor": lambda x: _int(elementwise("floor", _item(x))),
     "pow": lambda base, exponent: _item(base) ** _item(exponent),
+    "isfinite": lambda x: abs(_item(x)) < math.inf,
+    "isnan": lambda x: _item(x) != _item(x),
     "fabs": _of_a_number("abs"),
     "ceil": lambda x: -_int(elementwise("floor", -_item(x))),
 }
@@ -293,6 +307,8 @@ def _attribute(x: Symbol, name: str) -> Any:
     """The attribute, if the real array has it and we know it."""
     if x._kind != NUMBER and hasattr(recording.get().library.ARRAY, name):
         methods = _TENSOR_METHODS if library() == "torch" else NUMPY
+        if name == "mT" and x.ndim == 2:
+            return x.T
         if name == "dtype":
             return np.dtype(floats(x).dtype)
         if name == "size":

@@ -45,7 +45,7 @@ _nodes: WeakValueDictionary[tuple, Node] = WeakValueDictionary()
 
 
 def node(op: str, args: Sequence[Node], shape: Shape, dtype: str, detail: Any = None) -> Node:
-    if 0 in shape and op != "slot":
+    if 0 in shape and op in _NOT_ELEMENTWISE - {"slot"}:
         raise ValueError("an array is empty")
     key = op, tuple(map(id, args)), tuple(shape), dtype, detail
     return _nodes.get(key) or _nodes.setdefault(key, Node(op, tuple(args), *key[2:]))

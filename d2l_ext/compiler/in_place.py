@@ -14,7 +14,7 @@ from d2l_ext import backends
 from d2l_ext.backends.nested import Path, arrays_in, items, map_leaves, put
 from d2l_ext.compiler import audit, graph
 from d2l_ext.compiler.branches import Branch, CannotCompile
-from d2l_ext.compiler.capture import Arguments, Capture
+from d2l_ext.compiler.capture import GRADIENTS, PARAMS, STATES, Arguments, Capture
 from d2l_ext.compiler.graph import WHOLE, Node
 from d2l_ext.compiler.lowering import Plan, View
 from d2l_ext.compiler.tasks import Tasks
@@ -22,7 +22,7 @@ from d2l_ext.compiler.tasks import Tasks
 AUDITED_STEPS = {1, 2, *(16**k for k in range(1, 16))}  # and the first step on each branch
 MOST_COPIED_BYTES = 2**24  # by an audit, where the leading rows of each array can stand for it
 _LEADING = 4_000  # numbers
-_MOST_VARIANTS = 256
+_AUDITED_PATHS, _MOST_VARIANTS = 32, 4096
 
 
 class UnfitArray(CannotCompile):
@@ -52,7 +52,7 @@ class InPlace:
         self._counters = [(at, k) for at, k in enumerate(numbers) if k in self._changed]
 
         # The numbers lie in one block, followed by what the probe finds.
-        flags = [self._paths.fault, *self._paths.branches.values()]
+        flags = [self._paths.fault, *self._paths.branches.values(), *self._paths.rebound.values()]
         probed = {graph.slot(("flag", at), (), WHOLE): x for at, x in enumerate(flags)}
         cells = [slots.get(path) or graph.slot(path) for path in numbers]
         self._numbers = struct.Struct("".join("q" if x.dtype == WHOLE else "d" for x in cells))
@@ -63,7 +63,7 @@ class InPlace:
             self._views[slot] = View.dense("slots", 8 * at, (1,), slot.dtype)
         for at, path in enumerate(arrays):
             self._views[slots[path]] = View.dense(at, 0, (*slots[path].shape, 1), slots[path].dtype)
-        self._probe = self._compiled(probed) if any(x.args for x in flags) else None
+        self._probe = self._compiled(probed) if flags[0].args or flags[1:] else None
         self._by_flags: dict[bytes, Tasks] = {}
         self._variants: dict[frozenset, Tasks] = {}
         self._audited: set[Branch] = set()
@@ -96,8 +96,11 @@ class InPlace:
         tasks, is_due = self._by_flags.get(self._flags.tobytes()), self._steps in AUDITED_STEPS
         if tasks is None:
             taken = set(itertools.compress(self._paths.branches, self._flags[1:]))
-            tasks, is_due = self._variant(taken), is_due or not taken <= self._audited
+            is_due |= len(self._by_flags) < _AUDITED_PATHS or not taken <= self._audited
+            tasks = self._variant(taken)
             self._audited |= taken
+        if self._paths.rebound:
+            addresses = self._rebind(given, arrays, list(addresses))
         if is_due and not self._passes_in_miniature(shown(given), numbers):
             self._audit(shown(given), functools.partial(tasks, arrays, addresses), numbers)
         else:
@@ -116,6 +119,20 @@ class InPlace:
             new = graph.substituted(self._updates.values(), {}, dict(decided))
             self._variants[decided] = self._compiled(dict(zip(self._updates, new, strict=True)))
         return self._by_flags.setdefault(self._flags.tobytes(), self._variants[decided])
+
+    def _rebind(self, given: Arguments, arrays: list[Any], addresses: list[int]) -> list[int]:
+        """Put a copy in each place where the rule would put a new array, and step that."""
+        flags = self._flags[1 + len(self._paths.branches) :]
+        rebound = set(itertools.compress(self._paths.rebound, flags))
+        for at, (path, _) in enumerate(self._extents):
+            if path in rebound:
+                copy = backends.convert(arrays[at], self._library)
+                arrays[at], addresses[at] = copy, backends.view(copy).ctypes.data
+                if path[0] < STATES:
+                    setattr(given.params[path[1]], "grad" if path[0] == GRADIENTS else "data", copy)
+                if path[0] != PARAMS:
+                    put(given, path, copy)
+        return addresses
 
     def _counted(self, old: list[Any]) -> dict[Path, Any]:
         """The numbers that the step has changed. A truth value stays one."""

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from numbers import Real
+from types import SimpleNamespace
 from typing import Any
 
 from d2l_ext import backends
@@ -17,8 +18,10 @@ from d2l_ext.compiler.branches import CannotCompile
 from d2l_ext.compiler.capture import RELAID, STATES, Arguments
 from d2l_ext.compiler.in_place import AUDITED_STEPS, InPlace, UnfitArray
 from d2l_ext.compiler.screen import Transparent
+from d2l_ext.contract.reading import adopt
 from d2l_ext.contract.settings import Hyperparams
-from d2l_ext.contract.terms import Rule, posing_as
+from d2l_ext.contract.terms import Rule
+from d2l_ext.errors import UserError
 
 _MOST_KEPT = 256  # recordings
 _FREE_RECORDINGS, _STEPS_FOR_ANOTHER = 20, 100  # for arrays of the same shapes
@@ -34,16 +37,32 @@ def fuse(rule: Rule) -> Rule:
 
 class Fused(Transparent):
     # In slots, since `functools.wraps` would copy them into a wrapper.
-    __slots__ = ("__dict__", "_calls", "_counts", "_failed", "_kept", "_lock", "_plain", "_said")
-    __wrapped__: Any
+    __slots__ = ("__dict__", "_counts", "_failed", "_kept", "_lock", "_said", "_tally")
 
     def __init__(self, rule: Rule) -> None:
-        posing_as(rule, self)
+        if not callable(rule):
+            raise UserError(f"fuse takes the rule's function, got {rule!r}")
+        adopt(rule)
+        functools.update_wrapper(self, rule, updated=())
+        if hasattr(rule, "evaluated_at"):  # where `functools.wraps` will find it
+            vars(self)["evaluated_at"] = rule.evaluated_at
         self._kept: dict[tuple, InPlace] = {}
         self._failed: dict[tuple, CannotCompile] = {}
         self._counts: Counter[Any] = Counter()
-        self._calls = self._plain = 0  # the second counts plain steps in a row
+        self._tally = SimpleNamespace(calls=0, plain_in_a_row=0)
         self._said, self._lock = set[str](), threading.Lock()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The attributes are the rule's own, so that `fused.lr /= 10` reaches it."""
+        if name.startswith("_") or name == "evaluated_at":
+            object.__setattr__(self, name, value)
+        else:
+            setattr(self.__wrapped__, name, value)
 
     def __reduce__(self) -> Any:
         return type(self), (self.__wrapped__,), vars(self)
@@ -57,24 +76,23 @@ class Fused(Transparent):
     ) -> None:
         """With `flushes`, subnormal numbers may count as zero."""
         is_tracked = type(hyperparams) is Hyperparams
-        given = Arguments(
-            params, gradients, states, hyperparams.data if is_tracked else hyperparams
-        )
+        settings = hyperparams.data if is_tracked else {} if hyperparams is None else hyperparams
+        given = Arguments(params, gradients, states, settings)
         try:
             with self._lock:
                 read = self._compiled(given, flushes)
-            self._plain = 0
+            self._tally.plain_in_a_row = 0
             if is_tracked:
                 hyperparams.unread -= read
             return
         except CannotCompile as caught:
             reason = caught.with_traceback(None)
-        self._plain += 1
+        self._tally.plain_in_a_row += 1
         self.instead(given, hyperparams, reason)
 
     @property
     def was_plain(self) -> bool:
-        return self._plain > 0
+        return self._tally.plain_in_a_row > 0
 
     def shown(self, given: Arguments) -> Arguments:
         """The arrays as the rule is to see them."""
@@ -88,12 +106,12 @@ class Fused(Transparent):
         arrays: list[Any] = []
         numbers: list[Any] = []
         _flatten(given, form, arrays, numbers)
-        self._calls += 1
+        self._tally.calls += 1
         try:
             memory = _memory_of(arrays[0].__class__)
             looks, addresses = memory.survey(arrays)
         except (AttributeError, IndexError, RuntimeError):
-            self._refuse_unfit(given)
+            _refuse_unfit(self.shown(given))
             raise UnfitArray("it was not given dense arrays") from None
         key = looks, *form
         recording = self._kept.get(key)
@@ -107,36 +125,23 @@ class Fused(Transparent):
         return recording.read
 
     def _record(self, key: tuple, given: Arguments, flushes: bool) -> InPlace:
-        if self._calls in AUDITED_STEPS:  # a helper function may have been mended since
+        if self._tally.calls in AUDITED_STEPS:  # a helper function may have been mended since
             self._failed.clear()
         if key in self._failed:
             raise self._failed[key]
-        if self._counts[key[0]] >= _FREE_RECORDINGS + self._calls // _STEPS_FOR_ANOTHER:
+        if self._counts[key[0]] >= _FREE_RECORDINGS + self._tally.calls // _STEPS_FOR_ANOTHER:
             raise CannotCompile("what it relies on keeps changing: put such numbers in hyperparams")
         for cache in (self._kept, self._failed):
             if len(cache) == _MOST_KEPT:
                 del cache[next(iter(cache))]
-        self._refuse_unfit(given)
+        _refuse_unfit(shown := self.shown(given))
         self._counts[key[0]] += 1
         try:
-            self._kept[key] = InPlace(self.__wrapped__, self.shown(given), flushes)
+            self._kept[key] = InPlace(self.__wrapped__, shown, flushes)
         except CannotCompile as reason:
             self._failed[key] = type(reason)(*reason.args)
             raise
         return self._kept[key]
-
-    def _refuse_unfit(self, given: Arguments) -> None:
-        library = backends.of(given.params[0]) if given.params else None
-        for path, x in items(given):
-            if path[0] < STATES and not backends.of(x):
-                raise UnfitArray(f"{name_of(path)} is {'missing' if x is None else 'no array'}")
-            if (own := backends.of(x)) and own is not library:
-                raise UnfitArray(f"{name_of(path)} is not of the same library as parameter 0")
-            if own and (flaws := backends.adapter(own, "memory").flaws(x)):
-                raise UnfitArray(f"{name_of(path)} is {backends.type_of(x)}{flaws}")
-        mutable = [id(x) for x in containers(given[STATES:]) if not isinstance(x, tuple)]
-        if len(set(mutable)) < len(mutable):
-            raise CannotCompile("its states hold one list or dictionary twice")
 
     def instead(self, given: Arguments, hyperparams: Any, reason: CannotCompile) -> None:
         """Call the rule as it is. If that raises, put back what it has written."""
@@ -154,7 +159,7 @@ class Fused(Transparent):
                             backends.assign(x, values)
                 raise
         # Many rules add a counter at their first step, and are compiled from the second on.
-        is_lasting = RELAID not in str(reason) or self._plain > 10
+        is_lasting = RELAID not in str(reason) or self._tally.plain_in_a_row > 10
         if library and is_lasting and str(reason) not in self._said:
             self._said.add(str(reason))
             name = getattr(self, "__name__", "the rule")
@@ -166,6 +171,25 @@ class QuietlyFused(Fused):
 
     def say(self, notice: str) -> None:
         pass
+
+
+def _refuse_unfit(given: Arguments) -> None:
+    library = backends.of(given.params[0]) if given.params else None
+    for path, x in items(given):
+        if not (own := backends.of(x)):
+            if path[0] < STATES:
+                raise UnfitArray(f"{name_of(path)} is {'missing' if x is None else 'no array'}")
+        elif own is not library:
+            raise UnfitArray(f"{name_of(path)} is not of the same library as parameter 0")
+        elif not isinstance(x, own.ARRAY):  # whose comparisons and sums mean other things
+            raise UnfitArray(f"{name_of(path)} is a classic NDArray: call npx.set_np()")
+        elif flaws := backends.adapter(own, "memory").flaws(x):
+            raise UnfitArray(f"{name_of(path)} is {backends.type_of(x)}{flaws}")
+    mutable = [id(x) for x in containers(given[STATES:]) if not isinstance(x, tuple)]
+    if len(set(mutable)) < len(mutable):
+        raise CannotCompile("its states hold one list or dictionary twice")
+    if not isinstance(given.settings, dict):
+        raise CannotCompile("its hyperparams are no dictionary")
 
 
 @functools.cache

@@ -23,7 +23,7 @@ import numpy as np
 from d2l_ext import backends
 from d2l_ext.backends.nested import leaves, map_parts
 from d2l_ext.compiler import functions
-from d2l_ext.compiler.symbols import Symbol, Unrecordable, refusing
+from d2l_ext.compiler.symbols import Symbol, Unrecordable, floats, refusing
 from d2l_ext.contract.reading import closure_of, instructions, is_users, line_of
 
 _HARMLESS = (
@@ -34,7 +34,8 @@ _HARMLESS = (
 )
 _MAKERS = ("zeros", "ones", "full", "eye", "identity", "array", "tensor", "arange", "linspace")
 _NAMESPACES: dict[str, dict[str, Any]] = {
-    **dict.fromkeys(("numpy", "mxnet.numpy", "d2l_ext.np"), functions.NUMPY),
+    **dict.fromkeys(("mxnet.numpy", "d2l_ext.np"), functions.NUMPY),
+    "numpy": functions.NUMPY | {"norm": functools.partial(functions.norm, overflows=True)},
     "torch": functions.TORCH,
     "math": dict.fromkeys(dir(math)) | functions.MATH,
     "builtins": functions.BUILTINS,
@@ -55,6 +56,7 @@ class Transparent:
     """A wrapper that changes no result, so that what it wraps is recorded in its place."""
 
     __slots__ = ()
+    __wrapped__: Any
 
 
 def _refused(what: str, function: FunctionType, line: int | None) -> Unrecordable:
@@ -153,11 +155,13 @@ class Screen:
             _remember()
 
     def _copy(self, thing: Any) -> Any:
-        if stand_in := _stand_ins(tuple(filter(sys.modules.get, _NAMESPACES))).get(id(thing)):
-            return stand_in
+        if id(thing) in (known := _stand_ins(tuple(filter(sys.modules.get, _NAMESPACES)))):
+            return known[id(thing)]
         if isinstance(thing, FunctionType) and is_users(thing):
             return self._function(thing)
-        if isinstance(thing, Transparent) or _is_under_no_grad(thing):
+        if isinstance(thing, Transparent):
+            return self(thing.__wrapped__)
+        if _is_under_no_grad(thing):
             return self._with_attributes(thing, functools.partial(self(thing.__wrapped__)))
         if isinstance(thing, MethodType) and is_users(type(thing.__self__)):
             return MethodType(self(thing.__func__), self(thing.__self__))
@@ -207,7 +211,7 @@ class Screen:
                     if reason.place
                     else _refused(str(reason), function, i.positions and i.positions.lineno)
                 ) from None
-        copy.__defaults__ = self(function.__defaults__)
+        copy.__defaults__ = self(self.watch(getattr, function, "__defaults__"))
         copy.__kwdefaults__ = self(function.__kwdefaults__)
         return copy
 
@@ -269,7 +273,9 @@ def _stand_ins(loaded: tuple[str, ...]) -> dict[int, Any]:
                 if callable(real) and not name.startswith("_"):
                     found[id(real)] = _either(name, real, symbolic)
     if "torch" in loaded:
-        found[id(sys.modules["torch"].no_grad)] = sys.modules["torch"].no_grad
+        torch = sys.modules["torch"]
+        found[id(torch.no_grad)] = torch.no_grad
+        found |= {id(getattr(torch, name)): np.dtype(name) for name in ("float32", "float64")}
     return found
 
 
@@ -278,9 +284,11 @@ def _either(name: str, real: Callable[..., Any], symbolic: Callable[..., Any] | 
         if real in (min, max) and len(arguments) == 1:
             arguments = (list(arguments[0]),)
         if any(isinstance(x, Symbol) for x in leaves((arguments, keywords))):
-            return (symbolic or refusing(f"uses {name} on a value that varies"))(
+            out = keywords.pop("out", None)
+            value = (symbolic or refusing(f"uses {name} on a value that varies"))(
                 *arguments, **keywords
             )
+            return value if out is None else out._write(floats(value))
         result = real(*arguments, **keywords)
         return functions.table(backends.to_numpy(result)) if backends.of(result) else result
 

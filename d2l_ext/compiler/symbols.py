@@ -129,8 +129,7 @@ def _between_numbers(op: str, nodes: list[Node]) -> "Symbol":
         demand(abs(wide) < 9e18)
     if op in (*_MAY_OVERFLOW, "where"):
         return Symbol(graph.apply(op, *condition, *nodes), NUMBER)
-    if op == "power" and not (nodes[1].op == "number" and graph.value_of(nodes[1]) < 0):
-        demand(b >= 0)
+    if op == "power" and nodes[1].op == "number" and graph.value_of(nodes[1]) >= 0:
         return whole_part(wide)
     if op in ("abs", "maximum", "minimum"):
         other = -a if op == "abs" else b
@@ -143,6 +142,8 @@ def _divmod(a: Any, b: Any) -> tuple["Symbol", "Symbol"]:
     if {a._kind, b._kind} != {NUMBER}:
         raise Unrecordable("takes a remainder of an array")
     dtype = WHOLE if a._node.dtype == b._node.dtype == WHOLE else DOUBLE
+    if dtype == DOUBLE:
+        demand(abs(a) < 2.0**53)  # to Python, it may have been a whole number all along
     b = elementwise("where", demand(b > 0), b, 1)  # a processor stops at a whole division by zero
 
     def exactly(op: str, x: Symbol) -> Symbol:
@@ -267,6 +268,9 @@ class Symbol:
         if self._kind != NUMBER:
             raise Unrecordable("uses **=, which is in place in some libraries only")
         return self**exponent
+
+    def __invert__(self) -> "Symbol":
+        return Symbol(self._node) == 0 if self._kind == MASK else -1 - self
 
     def __lshift__(self, bits: int) -> "Symbol":
         return self * 2**bits

@@ -5,14 +5,15 @@ import pickle
 import random
 from abc import ABCMeta
 from collections.abc import Callable, Iterable
-from types import CellType, CodeType, FunctionType, ModuleType
+from dataclasses import dataclass
+from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
 from d2l_ext import backends
-from d2l_ext.contract.reading import is_installed, is_users, words
+from d2l_ext.contract.reading import home_of, is_installed, is_users, words
 from d2l_ext.errors import UserError
 
 _SEEDED_BY_THE_TRAINER = {id(np.random.mtrand._rand), id(random._inst)}  # type: ignore[attr-defined]
@@ -27,11 +28,10 @@ class Clone:
     def __init__(
         self,
         *things: Any,
-        sharing: Iterable[Any] = (),
         substitute: Callable[[Any], Any] = lambda thing: thing,
     ) -> None:
         def copied(is_shared: Callable[[Any], bool]) -> Any:
-            pickler = _pickled(things, sharing, is_shared)
+            pickler = _pickled(things, (), is_shared)
             unpickler = _Unpickler(io.BytesIO(pickler.file.getvalue()))
             unpickler.shared = list(map(substitute, pickler.shared))
             return unpickler.load()
@@ -39,7 +39,7 @@ class Clone:
         try:
             self.things, self._generators = copied(_is_shared)
         except Exception:  # an installed package that it calls need not be made for copying
-            self.things, self._generators = copied(lambda x: _is_shared(x) or is_installed(x))
+            self.things, self._generators = copied(_is_shared_or_installed)
         self._noise = pickle.dumps(self._generators)
 
     @property
@@ -60,7 +60,7 @@ def _pickled(things: Any, sharing: Iterable[Any], *options: Any, **more: Any) ->
         pickler, known = _Pickler({*map(id, sharing)}, named, *options, **more), len(named)
         try:
             pickler.dump((things, pickler.generators))  # that list fills on the way
-        except (TypeError, AttributeError, RuntimeError, pickle.PicklingError) as error:
+        except Exception as error:
             raise UserError(
                 f"each run needs its own copy of what the rule remembers, but: {error}. Keep the "
                 "rule's memory in states or hyperparams."
@@ -96,7 +96,8 @@ class _Pickler(cloudpickle.Pickler):
         return len(self.shared) - 1
 
     def _home(self, variables: dict[str, Any]) -> "_Home":
-        return self._blanks.setdefault(id(variables), _Home(str(variables.get("__name__"))))
+        self._sharing.add(id(variables))
+        return self._blanks.setdefault(id(variables), _Home(variables))
 
     def reducer_override(self, thing: Any) -> Any:
         if isinstance(thing, ModuleType):
@@ -113,16 +114,29 @@ class _Pickler(cloudpickle.Pickler):
             return make, (*parts[:4], None, None), *rest  # with its id, it would be no copy
         if self._only_values and backends.of(thing):  # a tensor's own pickle holds its address
             return bytes, (backends.to_numpy(thing).tobytes(),)
+        if self._only_values and backends.owner(thing) and hasattr(thing, "__dict__"):
+            # Some layers refuse to be pickled, and each numbers its hooks differently.
+            held = {name: x for name, x in vars(thing).items() if "_hooks" not in name}
+            return SimpleNamespace, (), held | {"class": type(thing)}
         if type(thing).__name__ in ("Generator", "RandomState", "Random"):
             self.generators.append(thing)
         return NotImplemented
 
 
-class _Home(str):
-    """Stands for a module, whose copy holds the global variables of its functions' copies."""
+@dataclass
+class _Home:
+    """Stands for a module. Its copy begins with the same variables, for code that looks one up by
+    a computed name, and then gets its own copies of those that are named outright."""
+
+    variables: dict[str, Any]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ModuleType, (str(self),)
+        return ModuleType, ("",), self.variables
+
+
+def _is_shared_or_installed(thing: Any) -> bool:
+    package = home_of(thing).partition(".")[0] if is_users(thing) else ""
+    return _is_shared(thing) or (package != "d2l_ext" and is_installed(package))
 
 
 def _is_shared(thing: Any) -> bool:

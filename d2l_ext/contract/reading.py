@@ -8,16 +8,14 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-# All other code is the reader's, whether it is in a cell, a file or an installed package.
-_LIBRARIES = {
-    *sys.stdlib_module_names,
-    *("d2l_ext", "d2l", "numpy", "mxnet", "torch", "scipy", "pandas", "matplotlib", "numba"),
-    *("IPython", "ipykernel", "ipywidgets", "joblib", "cloudpickle", "tqdm"),
-}
+_LIBRARIES = {*sys.stdlib_module_names, "d2l_ext", "d2l", "numpy", "mxnet", "torch", "cloudpickle"}
 _OUR_RULES = ("d2l_ext.rules", "d2l_ext.fused", "d2l_ext.closure")
+_MOST_MODULES = 20  # in an installed package that is read and copied as the reader's own code
+_with_a_rule: set[str] = set()  # packages, however large
 
 
 def home_of(thing: Any) -> str:
@@ -27,9 +25,23 @@ def home_of(thing: Any) -> str:
     return thing.__name__ if isinstance(thing, ModuleType) else str(thing.__module__)
 
 
-def is_readers(home: str) -> bool:
-    """Our own rules count too: they are read, copied and recorded as anyone's."""
-    return home.partition(".")[0] not in _LIBRARIES or home.startswith(_OUR_RULES)
+def is_readers(home: Any) -> bool:
+    """Whether a module's code is the reader's: in a cell, a file or an installed package alike.
+
+    Our own rules count too. A library does not, nor a large package that the rule only calls.
+    """
+    if (package := str(home).partition(".")[0]) in _LIBRARIES:
+        return home.startswith(_OUR_RULES)
+    return package in _with_a_rule or not (is_installed(package) and _is_large(package))
+
+
+def is_installed(package: str) -> bool:
+    return "-packages" in str(getattr(sys.modules.get(package), "__file__", None))
+
+
+@functools.cache
+def _is_large(package: str) -> bool:
+    return sum(name.startswith(f"{package}.") for name in list(sys.modules)) > _MOST_MODULES
 
 
 def is_users(thing: Any) -> bool:
@@ -37,10 +49,10 @@ def is_users(thing: Any) -> bool:
     return isinstance(thing, FunctionType | ModuleType | type) and is_readers(home_of(thing))
 
 
-def is_installed(thing: Any) -> bool:
-    """Whether this is a function, class or module from a folder of installed packages."""
-    module = sys.modules.get(home_of(thing)) if is_users(thing) else None
-    return "-packages" in str(getattr(module, "__file__", None)) and "d2l_ext" not in home_of(thing)
+def adopt(rule: Any) -> None:
+    """From now on, the package that this rule comes from is the reader's."""
+    rule = inspect.unwrap(getattr(rule, "func", rule))
+    _with_a_rule.add(str(getattr(rule, "__module__", None)).partition(".")[0])
 
 
 @functools.lru_cache(maxsize=256)
@@ -57,6 +69,15 @@ def words(code: CodeType) -> frozenset[str]:
         x for i in instructions(code) for x in (i.argval if type(i.argval) is tuple else [i.argval])
     )
     return frozenset(word for word in found if isinstance(word, str))
+
+
+def attributes(function: FunctionType) -> Iterator[tuple[Any, str]]:
+    """Each attribute that it reads, after the global or enclosed object that has it, or None."""
+    known = {"self": function} | function.__globals__ | closure_of(function)
+    for owner, i in pairwise(instructions(function.__code__)):
+        if i.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            is_outside = owner.opname.endswith(("GLOBAL", "DEREF")) or owner.argval == "self"
+            yield known.get(owner.argval) if is_outside else None, i.argval
 
 
 def closure_of(function: FunctionType) -> dict[str, Any]:
@@ -129,5 +150,5 @@ def readers_lines(error: BaseException) -> list[tuple[str, int, str]]:
     return [
         line_of(frame.f_code, number)
         for frame, number in traceback.walk_tb(error.__traceback__)
-        if is_readers(str(frame.f_globals.get("__name__")))
+        if is_readers(frame.f_globals.get("__name__"))
     ]

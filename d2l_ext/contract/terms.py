@@ -1,15 +1,17 @@
 """Settle what a rule is, once, before it is first called. A reader can state any of it outright."""
 
 import copy
+import dis
 import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from importlib import import_module
 from importlib.util import find_spec
 from numbers import Real
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +20,7 @@ from d2l_ext import backends
 from d2l_ext.backends.nested import arrays_in
 from d2l_ext.contract import library, slips
 from d2l_ext.contract.cloning import Clone
-from d2l_ext.contract.reading import functions_in, home_of, texts_in
+from d2l_ext.contract.reading import adopt, functions_in, home_of, instructions, reachable, texts_in
 from d2l_ext.contract.settings import RUN_LENGTH, Hyperparams, check_ranges
 from d2l_ext.contract.states import INIT_FORMS, states_for
 from d2l_ext.errors import UserError
@@ -37,6 +39,10 @@ class Declared:
     library: str | None = None
     init: str | None = None
     settings: Mapping[str, tuple[float, float] | None] = field(default_factory=dict)
+
+    def under(self, outer: "Declared") -> "Declared":
+        settings = {**self.settings, **outer.settings}
+        return Declared(outer.library or self.library, outer.init or self.init, settings)
 
 
 def declare(
@@ -58,21 +64,18 @@ def declare(
             raise UserError(f"the range of {name} must be (lowest, highest) or None; got {ends!r}")
 
     def decorate(rule: Any) -> Any:
-        inner = getattr(rule, "declared", Declared())  # a wrapper adds to what it wraps
-        stated = posing_as(rule, functools.partial(rule))
-        stated.declared = Declared(
-            library or inner.library, init or inner.init, {**inner.settings, **ranges}
-        )
-        return stated
+        if isinstance(rule, FunctionType):  # a copy, since the original may be one of ours
+            parts = rule.__code__, rule.__globals__, None, rule.__defaults__, rule.__closure__
+            twin = FunctionType(*parts)
+            twin.__kwdefaults__, twin.__dict__ = rule.__kwdefaults__, dict(vars(rule))
+            rule = twin
+        elif isinstance(rule, MethodType):  # which takes no attribute
+            rule = functools.wraps(rule)(functools.partial(rule))
+        inner = getattr(rule, "declared", Declared())
+        rule.declared = inner.under(Declared(library, init, ranges))
+        return rule
 
     return decorate
-
-
-def posing_as(rule: Any, wrapper: Any) -> Any:
-    """The wrapper, with the rule's name and attributes."""
-    if not callable(rule):
-        raise UserError(f"expected the rule's function, got {rule!r}")
-    return functools.update_wrapper(wrapper, rule, (*functools.WRAPPER_ASSIGNMENTS, "evaluated_at"))
 
 
 class Contract:
@@ -83,7 +86,11 @@ class Contract:
         if not (callable(rule) or isinstance(rule, str)):
             raise UserError(f"trainer_fn must be the rule's function, got {rule!r}")
         self.rule, self._states = rule, states
-        self.declared: Declared = getattr(rule, "declared", Declared())
+        adopt(rule)
+        stated = (inspect.getattr_static(x, "declared", None) for x in reachable(rule)[::-1])
+        self.declared = functools.reduce(
+            Declared.under, (x for x in stated if isinstance(x, Declared)), Declared()
+        )
         functions = functions_in(rule)
         self.named = texts_in(*functions) | self.declared.settings.keys()  # what it may read
         self.is_shipped = bool(functions) and all(
@@ -170,7 +177,11 @@ class Contract:
         backend = backends.of(params[0])
         assert backend
         with backend.stepping():
-            return states_for(self._states, self.declared.init, params, feature_dim, backend)
+            try:
+                return states_for(self._states, self.declared.init, params, feature_dim, backend)
+            except Exception as error:
+                slips.explain(error, None)
+                raise
 
     def explain(self, error: Exception, first_arguments: tuple[Any, Any, Any] | None) -> None:
         """Word an error of the rule's. The arguments are given if it was in the first step."""
@@ -181,7 +192,7 @@ class Contract:
 
 def _twin(rule: Any) -> FunctionType | None:
     """The rule of ours that this is, or is an edited copy of: it has the name, and either the
-    docstring or most of the variables."""
+    docstring or nearly all of the code."""
     name = getattr(rule, "__name__", "")
     if not (
         isinstance(rule, FunctionType) and name.isidentifier() and find_spec(f"{_RULES}.{name}")
@@ -189,6 +200,10 @@ def _twin(rule: Any) -> FunctionType | None:
         return None
     if not (ours := getattr(import_module(f"{_RULES}.{name}"), name, None)):
         return None
-    variables = set(ours.__code__.co_varnames[3:])
-    shared = variables & set(rule.__code__.co_varnames)
-    return ours if rule.__doc__ == ours.__doc__ or 2 * len(shared) >= len(variables) else None
+    is_alike = SequenceMatcher(None, _operations(rule), _operations(ours)).ratio() > 0.9
+    return ours if is_alike or rule.__doc__ == ours.__doc__ else None
+
+
+def _operations(function: FunctionType) -> list[tuple[str, str]]:
+    code = instructions(function.__code__)
+    return [(i.opname, i.argrepr) for i in code if i.opcode not in dis.hasjrel]

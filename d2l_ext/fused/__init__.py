@@ -17,7 +17,10 @@ class _FusedAdadelta(FusedOnPairs):
         params = list(params)
         gradients = [getattr(p, "grad", None) for p in params]
         rho, eps, lr = hyperparams["rho"], hyperparams.get("eps", 1e-5), hyperparams.get("lr", 1)
-        settings = _checked(rho, eps, lr)
+        try:
+            settings = _checked(rho, eps, lr)
+        except TypeError:  # an array cannot be a key of the cache
+            settings = _checked.__wrapped__(rho, eps, lr)
         self.step(params, gradients, list(states), settings, hides_subnormals(eps))
 
     def __reduce__(self) -> str:

@@ -20,8 +20,11 @@ def with_gluons_options(params: Any, states: Any, hyperparams: Any) -> None:
         p -= lr * (step + decay * p)
 
 
-_fused = FusedOnPairs(with_gluons_options)
-_fused.numbers = 2
+class _WithRates(FusedOnPairs):
+    numbers = 2
+
+
+_fused = _WithRates(with_gluons_options)
 
 
 @_gluon.register

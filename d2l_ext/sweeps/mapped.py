@@ -2,7 +2,7 @@
 
 import pickle
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +16,7 @@ from d2l_ext.sweeps.stacks import Compiled, Stack
 from d2l_ext.training.trainable import SCORED_ROWS, OwnNetwork, mean_scores
 
 MOST_NUMBERS = 2**24  # in a stack's parameters and a guess at its activations
+HAS_MEMORY = "the network has memory outside its buffers, or noise from outside PyTorch"
 _AGREEMENT = (
     1e-3  # rounding can move a unit across a ReLU's kink, which changes a gradient a little
 )
@@ -51,15 +52,16 @@ class MappedStack(Stack):
             first.adapter, first.loss, [n.module for n in networks], self.seed_of_run
         )
         self._memory = self._memory_of(first)
-        if any(self._memory_of(network) != self._memory for network in networks[1:]):
-            raise CannotCompile(
-                "the network holds something random outside its parameters and buffers"
-            )
+        is_unlike = any(self._memory_of(network) != self._memory for network in networks[1:])
         if adapter.has_hooks(
             first.module, lambda: first.backward(self.shared.data.rows.values[:2])
         ):
             raise CannotCompile("the network has hooks")
         self._refuse_memory()
+        if is_unlike:
+            raise CannotCompile(
+                "the network holds something random outside its weights and buffers"
+            )
         return starts
 
     @staticmethod
@@ -70,10 +72,10 @@ class MappedStack(Stack):
         return memory_of(network.module, network.loss, ignoring=tensors), noise
 
     def _refuse_memory(self) -> None:
+        if self._runs.has_rebound:
+            raise CannotCompile("the network replaces a buffer, where it could write to it")
         if self._memory_of(self._network) != self._memory:
-            raise CannotCompile(
-                "the network has memory outside its buffers, or noise from outside PyTorch"
-            )
+            raise CannotCompile(HAS_MEMORY)
 
     @_unless_vmap_refuses()
     def advance(self, picks: np.ndarray) -> None:
@@ -95,27 +97,24 @@ class MappedStack(Stack):
 
     def _audit(self, run: int, params: list[np.ndarray], batch: np.ndarray) -> None:
         """The network itself holds that run's values from before this gradient."""
-        network, examples = self._network, self._network.examples(batch)
-        network.backward(batch)
-        comparisons = {
-            "gradient": (
-                [p.grad for p in network.params],
-                [self.machine[g] for g in self.shared.gradients],
-            ),
-            "buffers": self._runs.buffers(),
-            "outputs": (
-                [network.adapter.outputs(examples[0])],
-                self._runs.judge(params, *examples)[1:],
-            ),
-        }
-        self._refuse_memory()
-        for what, (own, stacked) in comparisons.items():
+
+        def compare(what: str, own: Sequence[Any], stacked: Sequence[Any]) -> None:
             a, b = (
-                np.hstack([0.0, *(backends.to_numpy(x).ravel() for x in xs)])
-                for xs in (own, (x[run] for x in stacked))
+                np.hstack([0.0, *(backends.to_numpy(x).ravel() for x in arrays)])
+                for arrays in (own, [x[run] for x in stacked])
             )
             if np.linalg.norm(a - b) > _AGREEMENT * np.linalg.norm(a) + 1e-6:
                 raise CannotCompile(f"the stack and the network itself disagree about its {what}")
+
+        network, examples = self._network, self._network.examples(batch)
+        network.backward(batch)
+        self._refuse_memory()
+        gradients = [self.machine[name] for name in self.shared.gradients]
+        compare("gradient", [p.grad for p in network.params], gradients)
+        compare("weights", network.params, params)
+        compare("buffers", *self._runs.buffers())
+        _, outputs = self._runs.judge(params, *examples, aside=True)
+        compare("outputs", [network.adapter.outputs(examples[0])], [outputs])
 
     @_unless_vmap_refuses()
     def scores(self, rows: Rows) -> dict[str, np.ndarray]:

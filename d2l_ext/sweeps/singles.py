@@ -11,7 +11,6 @@ import numpy as np
 from d2l_ext import backends
 from d2l_ext.contract.cloning import Clone
 from d2l_ext.data.batches import Minibatches
-from d2l_ext.errors import UserError
 from d2l_ext.sweeps.jobs import Signal
 from d2l_ext.training.single import Run, started
 from d2l_ext.training.steppers import Optimizer
@@ -47,12 +46,10 @@ class Single:
     marks: list[int]
     seed: int
     run: int
+    copies_the_model: bool = False
 
     def copied(self) -> Clone:
-        try:
-            return Clone(self.optimizer, self.model)
-        except UserError:  # `refuse_a_reused_network` has shown that its layers are new
-            return Clone(self.optimizer, self.model, sharing=[self.model])
+        return Clone(self.optimizer, self.model if self.copies_the_model else None)
 
     @contextmanager
     def started(self, clone: Clone) -> Iterator[tuple[Run, io.StringIO]]:
@@ -60,7 +57,9 @@ class Single:
         with (
             backends.seeded(self.seed),  # as that takes turns, so does the redirection
             redirect_stdout(_Printed()) as printed,
-            started(clone.things[0], clone.things[1], self.data, self.seed, self.marks[-1]) as run,
+            started(
+                clone.things[0], clone.things[1] or self.model, self.data, self.seed, self.marks[-1]
+            ) as run,
         ):
             yield run, printed
 

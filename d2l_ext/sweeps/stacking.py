@@ -28,8 +28,7 @@ class Stacking:
 
     def __init__(self, first: Single, swept: Mapping[str, np.ndarray]) -> None:
         self._first, self._audited = first, set[Hashable]()
-        with first.started(clone := first.copied()) as (self.run, _):
-            self.model = clone.things[1]
+        with first.started(first.copied()) as (self.run, _):
             self._stepper = stepper = cast(RuleStepper, self.run.stepper)
             self._start = _arguments(stepper)
             self._start.settings.update({name: x[0].item() for name, x in swept.items()})
@@ -78,7 +77,7 @@ class Stacking:
             return
         self._audited |= {sample.branch} - {None}
         before, network, rule = sample.before, self.run.network, self._stepper.rule
-        if isinstance(self.model, Layers):
+        if isinstance(self._first.model, Layers):
             for at, p in enumerate(network.params):
                 p[...] = before[PARAMS, at]
             with np.errstate(all="ignore"):

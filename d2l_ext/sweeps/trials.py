@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from d2l_ext import backends
 from d2l_ext.compiler.branches import CannotCompile
 from d2l_ext.compiler.capture import PARAMS, SETTINGS
+from d2l_ext.contract.cloning import Clone
 from d2l_ext.data.batches import Minibatches
 from d2l_ext.errors import UserError
 from d2l_ext.sweeps import jobs, mapped
@@ -42,16 +44,24 @@ class Trials:
     scores: dict[str, np.ndarray] = field(default_factory=dict)  # each (seeds x chosen, points)
     unread: list[set[str]] = field(default_factory=list)
     reason: str = ""  # what made runs go one at a time
+    copies_the_model: bool = False
     printed: str = ""  # by the first of those runs that printed
 
     def train(self, finished: Callable[[int], Any], say: Callable[[str], None]) -> None:
         is_left = np.ones(len(self.seeds) * len(self.chosen), bool)
         if not Optimizer(self.rule, None, {}).is_built_in:
+            untouched = None
+            with suppress(Exception):
+                if not isinstance(self.model, Layers):
+                    untouched = Clone(self.rule, self.init_states, self.model)
             try:
                 self._train_stacked(is_left, finished)
             except CannotCompile as reason:
                 finished(-int((~is_left).sum()))
                 self.reason, is_left[:], self.unread = str(reason), True, []
+                if self.reason == mapped.HAS_MEMORY and untouched:  # which may be in a global
+                    self.rule, self.init_states, self.model = untouched.things
+                    self.copies_the_model = True
         if self.reason:
             say(f"sweep is training one run at a time, because {self.reason}")
         if is_left.any():
@@ -62,7 +72,15 @@ class Trials:
         hyperparams = self.settings[self.chosen[at]]
         hyperparams.pop(BATCH_SIZE, None)
         optimizer = Optimizer(self.rule, self.init_states, hyperparams)
-        return Single(optimizer, self.model, self.data, self.marks, self.seeds[seed], run)
+        return Single(
+            optimizer,
+            self.model,
+            self.data,
+            self.marks,
+            self.seeds[seed],
+            run,
+            self.copies_the_model,
+        )
 
     def _keep(self, outcome: Outcome) -> None:
         for name, points in outcome.scores.items():
@@ -87,9 +105,9 @@ class Trials:
             again = self._single(runs[0])(Signal()).scores["loss"].ravel()
             if not np.allclose(again, self.scores["loss"][runs[0], : len(again)], 1e-6, 0):
                 raise UserError(
-                    "one setting and seed gave two results: the rule has memory, or noise, that a "
-                    "run cannot have to itself. Keep its memory in states or hyperparams, and draw "
-                    "noise with np.random.normal and its kin."
+                    "one setting and seed gave two results: the rule or the model has memory, or "
+                    "noise, that a run cannot have to itself. Keep memory in states, hyperparams "
+                    "or buffers, and draw noise with np.random.normal and its kin."
                 )
 
     def _train_stacked(self, is_left: np.ndarray, finished: Callable[[int], Any]) -> None:
@@ -103,7 +121,7 @@ class Trials:
         if any(capture.paths.results[p] is p for p in capture.slots_in(PARAMS)):
             self._single(0)(Signal())  # is it left out by mistake? A whole real run will say
         by_seed = stacking.starts(map(self._single, range(0, count, len(self.chosen))))
-        shared = Compiled(capture, stacking.model, self.data, count, len(self.seeds))
+        shared = Compiled(capture, self.model, self.data, count, len(self.seeds))
         planned = audits(count, self.data.steps(self.marks[-1]))
         if self.marks[-1]:
             self.unread.append(capture.unread & stacking.run.unread())

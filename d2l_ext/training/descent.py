@@ -7,7 +7,7 @@ import numpy as np
 
 from d2l_ext import backends
 from d2l_ext.arguments import whole_number
-from d2l_ext.contract.settings import refuse_unread
+from d2l_ext.contract.settings import RUN_LENGTH, refuse_unread, warn_of_schedule
 from d2l_ext.contract.terms import Contract, Rule
 from d2l_ext.training.single import check_it_trained
 from d2l_ext.training.steppers import RuleStepper
@@ -41,15 +41,14 @@ def descend(
 
             stepper.rule = QuietlyFused(trainer_fn)
         for t in range(steps):
-            if not t or getattr(stepper.rule, "was_plain", True):  # which may keep a gradient
-                for p in params:
-                    p.grad = library.array(np.zeros(p.shape))
-                slopes = [library.view(p.grad) for p in params]
-            slopes[0][...], slopes[1][...] = gradient(*path[t])
+            for p, slope in zip(params, gradient(*path[t]), strict=True):
+                if getattr(stepper.rule, "was_plain", True):  # and so may have kept the last one
+                    p.grad = library.array(np.full(p.shape, slope))
+                else:
+                    library.view(p.grad)[...] = slope
             stepper.call(params)
-            if not t or getattr(stepper.rule, "was_plain", True):
-                point = list(map(library.view, params))
-            path[t + 1] = point[0].item(), point[1].item()
+            path[t + 1] = [library.view(p).item() for p in params]
         check_it_trained(stepper, origin)
+    warn_of_schedule(hyperparams.get(RUN_LENGTH), steps)
     refuse_unread(settings.unread if steps else ())
     return path

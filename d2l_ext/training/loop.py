@@ -59,13 +59,13 @@ def fit(
 ) -> Curves:
     """Train up to each of the `marks` and record the scores; stop if every run has diverged."""
     splits = {"": data.rows} | {f"{name}_": rows for name, rows in data.held_out.items()}
-    curves, batches = Curves(), stretches(data, marks, seeds)
+    curves, stretches = Curves(), _stretches(data, marks, seeds)
     seen, elapsed, alive, ceiling = 0, 0.0, np.array(True), None
     for mark in marks:
         with np.errstate(all="ignore"):  # overflow is divergence, which is recorded
             started = time.perf_counter()
             while seen < mark:
-                learner.advance(picks := next(batches))
+                learner.advance(picks := next(stretches))
                 seen += picks[0].size
             elapsed += time.perf_counter() - started
             scores = {split: learner.scores(rows) for split, rows in splits.items()}
@@ -84,7 +84,7 @@ def fit(
     return curves
 
 
-def stretches(
+def _stretches(
     data: Minibatches, marks: Sequence[int], seeds: Sequence[int]
 ) -> Iterator[np.ndarray]:
     """Batches of one size at a time, never past a mark or the end of an epoch."""

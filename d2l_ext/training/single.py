@@ -1,6 +1,7 @@
 """One run, on real arrays."""
 
 import copy
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -14,7 +15,7 @@ from d2l_ext.contract.settings import Hyperparams
 from d2l_ext.data.batches import Minibatches, Rows
 from d2l_ext.errors import UserError
 from d2l_ext.training.history import History
-from d2l_ext.training.loop import Curves, fit, stretches
+from d2l_ext.training.loop import Curves, fit
 from d2l_ext.training.models import Layers
 from d2l_ext.training.steppers import Optimizer, RuleStepper
 from d2l_ext.training.trainable import BuiltInNetwork, Model, Network, OwnNetwork
@@ -45,6 +46,7 @@ class Run:
         self._start = _values(self.network.params)
         with self._on_device():
             self.stepper = optimizer.stepper(self.network, data.feature_dim, data.steps(examples))
+        self._steps, self._is_calm, self.step_that_made_nan = 0, False, 0
         self._notes: dict[str, list[Any]] = {name: [] for name in _recordable(record)}
 
     def _on_device(self) -> Any:
@@ -58,12 +60,23 @@ class Run:
         assert library
         for positions in picks[0]:
             self.network.backward(self.data.rows.values[positions])
+            self._watch_for_nan(backends.to_numpy(params[-1].grad).item(0))
             before = self._before_a_step() if self._notes else None
             with library.stepping(), self._on_device():
                 self.stepper.step(params, len(positions))
             if before:
                 self._take_notes(*before)
         library.wait()
+
+    def _watch_for_nan(self, slope: float) -> None:
+        """NaN in the weights soon reaches every slope, so one will do. Steps that are too long
+        show themselves earlier, by a huge slope, or by NaN while the weights are still finite."""
+        if math.isfinite(slope):
+            self._steps, self._is_calm = self._steps + 1, abs(slope) < 1e6
+        elif self._is_calm:
+            self._is_calm = False
+            if not all(np.isfinite(p).all() for p in _values(self.network.params)):
+                self.step_that_made_nan = self._steps
 
     def _before_a_step(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
         return _values(self.network.params), _values(p.grad for p in self.network.params)
@@ -94,6 +107,7 @@ class Run:
         if size * self.data.steps(marks[-1]) > MOST_RECORDED_BYTES:
             raise UserError("record would hold over 2 GB: record less, or train for fewer steps")
         curves = fit(self, self.data, marks, [self.seed], watch)
+        self._watch_for_nan(math.nan)  # the last step may have been the one
         if isinstance(self.stepper, RuleStepper):
             check_it_trained(self.stepper, self._start)
             self.stepper.settle(self.network.params)
@@ -139,20 +153,6 @@ def started(
             if backends.loaded() == loaded:  # else a framework has only now arrived, unseeded
                 yield run
                 return
-
-
-def step_that_made_nan(run: Run, examples: int) -> int | None:
-    """Train a new run until its weights are not finite. Was that a fault of one step's arithmetic,
-    and not the end of a steady growth?"""
-    batches = (b for picks in stretches(run.data, [examples], [run.seed]) for b in picks[0])
-    for step, batch in enumerate(batches, start=1):
-        before = _values(run.network.params)
-        with np.errstate(all="ignore"):
-            run.advance(batch[None, None])
-        if not all(np.isfinite(p).all() for p in _values(run.network.params)):
-            given = (*before, *_values(p.grad for p in run.network.params))
-            return step if all((abs(x) < 1e6).all() for x in given) else None
-    return None
 
 
 def check_it_trained(stepper: RuleStepper, start: Sequence[np.ndarray]) -> None:

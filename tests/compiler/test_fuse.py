@@ -98,7 +98,8 @@ def test_a_generated_rule(spelling, seed, capsys):
     rule, init = generated(spelling, 100 + seed)
     library = backends.default() if spelling == "d2l_ext" else backends.get(spelling)
     agree(rule, library, init, {"lr": 0.05, "k": 2}, steps=14, shapes=[(3, 2), (70,)])
-    assert capsys.readouterr().err == ""
+    for notice in capsys.readouterr().err.splitlines():
+        assert "also puts another in its place" in notice
 
 
 def test_float64(library):
@@ -226,6 +227,77 @@ def test_only_the_steps_on_an_unknown_path_are_plain(library):
     fast, walk = fuse(rule), Walk(library, settings={"lr": 0.1, "t": 0})
     plain = [walk.take(fast) is not None and fast.was_plain for _ in range(10)]
     assert (seen, numpy.flatnonzero(plain).tolist()) == ([5, 10], [4, 9])
+
+
+def test_an_array_that_the_rule_replaces_is_left_as_it_was(library, capsys):
+    def rule(params, states, h):
+        h["t"] += 1
+        for i, p in enumerate(params):
+            p.grad = p.grad + 0.1 * p
+            if h["t"] % 2:
+                states[i] = 0.9 * states[i] + p.grad
+            else:
+                states[i] *= 0.5
+            if library_name == "torch":
+                p.data = p.data - states[i]
+            else:
+                p -= states[i]
+
+    library_name, kept = library.NAME, []
+    for stepper in (rule, fuse(rule)):
+        walk, held = Walk(library, lambda params: [0 * p for p in params], {"t": 0}), []
+        for _ in range(6):
+            walk.take(stepper)
+            held += walk.states[0], walk.params[0][:], walk.params[0].grad
+        kept.append(list(map(backends.to_numpy, held)))
+    assert_allclose(*kept, 1e-6, 1e-6)
+    assert capsys.readouterr().err == ""
+
+
+def test_attributes_and_defaults_are_the_rules_own(library):
+    class Rule:
+        lr = 0.1
+
+        def __call__(self, params, states, h, share=1.0):
+            sgd(params, states, {"lr": share * self.lr})
+
+    ends = []
+    for rule in (Rule(), fuse(Rule())):
+        walk, Rule.__call__.__defaults__ = Walk(library), (1.0,)
+        walk.take(rule, 3)
+        rule.lr /= 10
+        walk.take(rule, 3)
+        Rule.__call__.__defaults__ = (3.0,)
+        ends.append(walk.take(rule, 3))
+    assert_allclose(*ends, 1e-6, 1e-6)
+
+
+def test_a_norm_overflows_where_the_librarys_does(library):
+    def rule(params, states, h):
+        for p in params:
+            if np.linalg.norm(h["scale"] * p.grad) < math.inf:
+                p -= p.grad
+
+    ends = []
+    for stepper in (rule, fuse(rule)):
+        walk = Walk(library, settings={"scale": 1.0}, shapes=[(9,)])
+        walk.take(stepper, 3)
+        walk.settings["scale"] = 1e20
+        ends.append(walk.take(stepper))
+    assert_array_equal(*ends)
+
+
+@pytest.mark.mxnet
+def test_classic_arrays_are_stepped_plainly(capsys):
+    from mxnet import nd
+
+    def halving(params, states, h):
+        params[0] -= 0.5 * (params[0].grad == 0)
+
+    (p := nd.ones(3)).attach_grad()
+    fuse(halving)([p], None, None)
+    assert p.asnumpy().tolist() == [0.5] * 3
+    assert "classic NDArray" in capsys.readouterr().err
 
 
 def test_numbers_in_the_states_keep_their_types(library, capsys):

@@ -11,6 +11,7 @@ import numpy
 import pytest
 
 from d2l_ext import MLP, backends, declare, descend, final, get_data_ch11, np, sweep, train_ch11
+from d2l_ext.contract import reading
 from d2l_ext.rules import adadelta as adadelta_file
 from d2l_ext.rules import schedules
 from d2l_ext.rules.adadelta import adadelta, init_adadelta_states
@@ -152,6 +153,66 @@ def test_a_rule_that_hands_its_arrays_to_numpy_gets_numpys(library):
             p -= h["lr"] * numpy.sign(p.grad)
 
     assert library_of(rule, [backends.get(library).array([0])]) == "numpy"
+
+
+@pytest.mark.parametrize("library", INSTALLED)
+def test_numpy_on_a_later_path_is_not_missed(library):
+    def clamp(x):
+        return x
+
+    def rule(params, states, h):
+        h["t"] = h.get("t", 0) + 1
+        for p in params:
+            p -= clamp(p.grad) * (numpy.random.normal(size=p.shape) if h["t"] > 3 else 0.1)
+
+    assert library_of(rule, [backends.get(library).array([0])], {}) == "numpy"
+
+
+@pytest.mark.torch
+def test_a_slip_is_shown_on_the_library_that_gets_furthest():
+    def rule(params, states, h):
+        params[0].data -= params[0].grad.detach().abs().sqr()
+
+    with pytest.raises(AttributeError, match="'Tensor' object has no attribute 'sqr'"):
+        train(rule)
+
+
+def test_a_declaration_holds_on_a_class_on_its_call_and_through_a_wrapper():
+    stated = declare(settings={"lr": (0, 0.01)})
+
+    @stated
+    class OnTheClass:
+        def __call__(self, *given):
+            sgd(*given)
+
+    class OnTheCall:
+        @stated
+        def __call__(self, *given):
+            sgd(*given)
+
+    inner = stated(sgd)
+    for rule in (OnTheClass(), OnTheCall(), stated(OnTheCall()), lambda *given: inner(*given)):
+        assert train(rule, None, {"lr": 0.01}).loss == train(sgd, None, {"lr": 0.01}).loss
+        with pytest.raises(ValueError, match="lr must be from"):
+            train(rule)
+
+
+def test_a_large_package_is_the_readers_only_if_it_holds_the_rule(install, monkeypatch, capsys):
+    monkeypatch.setattr(reading, "_is_large", lambda package: True)
+    monkeypatch.setattr(reading, "_with_a_rule", set())
+    mine = install("""
+        def half(x):
+            return x / 2
+        def rule(params, states, h):
+            for p in params:
+                p -= half(globals()["half"](h["lr"]) if h["lr"] > 1 else h["lr"]) * p.grad
+    """)
+    sweep(lambda p, s, h: sgd(p, s, {"lr": mine.half(h["lr"])}), None, {"lr": 0.1}, DATA, 5)
+    assert "uses half" in capsys.readouterr().err
+    sweep(mine.rule, None, {"lr": [0.1, 0.2]}, DATA, 5)
+    assert capsys.readouterr().err == ""
+    runs = final(sweep(mine.rule, None, {"lr": 1.2}, DATA, 5))
+    assert runs.loss[0] == train(sgd, None, {"lr": 0.3}).loss
 
 
 def test_an_unrelated_data_attribute_says_nothing():

@@ -107,7 +107,7 @@ def test_subnormals_are_flushed_inside_the_step_only(backend):
     assert (np.float32([1.2e-38]) * np.float32(0.5)).view(np.uint32) != 0
 
 
-def test_scalars_empty_arrays_and_mixed_types_in_one_call(backend):
+def test_scalars_empty_arrays_and_mixed_types_in_one_call(backend, capsys):
     with backend.stepping():
         singles, single_states = problem(backend, [(), (3,), (0, 2)])
         doubles, double_states = problem(backend, [(4,)], "float64")
@@ -118,6 +118,8 @@ def test_scalars_empty_arrays_and_mixed_types_in_one_call(backend):
         )
         expected = after(adadelta, backend, [(4,)], RHO, "float64", 1)
         assert_allclose(flat(doubles, double_states), expected, 1e-15)
+        fused_adadelta(singles, single_states, {"rho": np.array(0.9)})
+    assert capsys.readouterr().err == ""
 
 
 @pytest.fixture

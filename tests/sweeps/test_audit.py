@@ -3,6 +3,7 @@
 import itertools
 import os
 
+import numpy
 import pytest
 
 from d2l_ext import MLP, final, get_data_ch11, np, sweep
@@ -166,6 +167,37 @@ def test_each_of_ten_arrays_is_clipped_by_its_own_norm(capsys):
         return g * (0.3 / norm) if norm > 0.3 else g
 
     assert stacks(capsys, stepping_along(clipped)(), model=MLP([3] * 4))
+
+
+def test_a_test_with_two_parts_on_each_array(capsys):
+    def lamb(params, states, h):
+        for p in params:
+            size, length = np.linalg.norm(p), np.linalg.norm(p.grad)
+            p -= h["lr"] * (1.0 if size == 0 or length == 0 else size / length) * p.grad
+
+    assert stacks(capsys, lamb, None, {"lr": [0.01, 0.03]}, MLP([3] * 3))
+
+
+def test_a_state_that_numpy_widens(capsys):
+    def rule(params, states, h):
+        for i, p in enumerate(params):
+            states[i] = 0.5 * states[i] + numpy.where(p.grad > 0, 1.0, -1.0) * numpy.cos(h["lr"])
+            p -= h["lr"] * 0.1 * states[i]
+
+    assert stacks(capsys, rule, lambda params: [0 * p for p in params])
+
+
+@pytest.mark.torch
+def test_more_of_pytorchs_idiom(capsys):
+    import torch
+
+    def direction(g, s, h):
+        torch.maximum(s, g.abs(), out=s)
+        rows = g.reshape(-1).unsqueeze(0).mT.to(torch.float32)
+        spread = rows.std() + g.var() if g.numel() > 1 else 0
+        return g.clamp_min(-0.2) / (1 + s + g.norm(2) + spread)
+
+    assert stacks(capsys, stepping_along(direction)())
 
 
 @pytest.mark.parametrize("many", [0, 2, 3])

@@ -115,6 +115,11 @@ def through_a_view(g, s, h):
     return g / (1 + s)
 
 
+def through_out(g, s, h):
+    numpy.sqrt(g * g, out=s)
+    return g / (s + 1)
+
+
 STACKED = [
     lambda g, s, h: np.clip(g, -0.1, 0.1) + np.zeros_like(g),
     lambda g, s, h: np.where(g > 0, g, 0.5 * g) * np.where(g > 0.1, 1.2, 0.5),
@@ -132,6 +137,9 @@ STACKED = [
     lambda g, s, h: g + (np.eye(g.size) @ g.reshape(-1)).reshape(g.shape) / 9,
     slices,
     through_a_view,
+    through_out,
+    lambda g, s, h: g * ~(g > 0.1) * math.isfinite(h["lr"]) * 2 ** -(h["t"] // 3),
+    lambda g, s, h: g * np.where(g > 0, h["lr"], 2 * h["lr"]),
     lambda g, s, h: g * 0.5 ** int(h["t"] / 3) if h["t"] > 2 else 0,
     lambda g, s, h: g * np.isfinite(g) / (2 if (g > 0).all() else 1),
     lambda g, s, h: g * (1 - h["t"] / (2 * len(DATA))) * DATA.batch_size / 25,
@@ -153,14 +161,8 @@ def catching(g, s, h):
         return g
 
 
-def through_out(g, s, h):
-    np.sqrt(g * g, out=s)
-    return g / (s + 1)
-
-
 SINGLE = [
     catching,
-    through_out,
     lambda g, s, h: g * math.log(h["t"] + 1, 2),
     lambda g, s, h: g if isinstance(h["lr"], float) else 0 * g,
     lambda g, s, h: g if hasattr(g, "dtype") else 0 * g,

@@ -59,8 +59,21 @@ class RebindingABuffer(Plain):
 
     def middle(self, h):
         if self.training:
-            self.mean = 0.5 * self.mean + 0.5 * h.detach().mean(0)
+            self.mean = torch.maximum(self.mean, h.detach().mean(0))
         return h - self.mean
+
+
+class AlwaysAveraging(RebindingABuffer):
+    def middle(self, h):
+        self.mean.mul_(0.9).add_(0.1 * h.detach().mean(0))
+        return h - self.mean.clone()
+
+
+class ClampingItsWeights(Plain):
+    def middle(self, h):
+        with torch.no_grad():
+            self.last.bias.copy_(self.last.bias.clamp(0.2, 0.3))
+        return h
 
 
 class BranchingInEvaluation(Plain):
@@ -81,7 +94,10 @@ def afresh():
         (HookedActivation, "has hooks"),
         (Counting, "memory outside its buffers"),
         (CountingInAGlobal, "memory outside its buffers"),
-        (RebindingABuffer, "disagree about its buffers"),
+        (RebindingABuffer, "replaces a buffer"),
+        (AlwaysAveraging, ""),
+        (ClampingItsWeights, ""),
+        (lambda: nn.utils.parametrizations.weight_norm(nn.Linear(5, 1)), ""),
         (BranchingInEvaluation, ""),
     ],
 )

@@ -1,6 +1,8 @@
 """Many runs of one PyTorch network at once, under `torch.func.vmap`, on any device."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,7 @@ class Runs:
         self, network: Any, loss: Any, modules: Sequence[Any], module_of_run: np.ndarray
     ) -> None:
         self._network, self._loss = network, loss
+        self.has_rebound = False  # whether the network has replaced a tensor, which is then lost
         if len([*network.module.named_parameters(remove_duplicate=False)]) > len(
             [*network.module.parameters()]
         ):
@@ -51,27 +54,37 @@ class Runs:
 
     def _forward(self, params: Any, others: Any, inputs: Any, targets: Any) -> tuple[Any, Any]:
         tensors = dict(zip(self._names, params, strict=True)) | others
-        outputs = functional_call(self._network.module, tensors, (inputs,))
+        outputs = functional_call(self._network.module, used := dict(tensors), (inputs,))
+        self.has_rebound |= any(used[name] is not tensor for name, tensor in tensors.items())
         return self._loss(outputs, targets).mean(), outputs
 
-    def gradients(
-        self, params: Sequence[np.ndarray], inputs: np.ndarray, targets: np.ndarray
-    ) -> Any:
-        """Each run has its own batch."""
+    @contextmanager
+    def _lent(self, params: Sequence[np.ndarray]) -> Iterator[list[torch.Tensor]]:
+        """A network may write to its weights. On the CPU these share their memory."""
+        tensors = [torch.as_tensor(p, device=self._network.params[0].device) for p in params]
+        yield tensors
+        for p, tensor in zip(params, tensors, strict=True):
+            if not tensor.is_cpu:
+                p[...] = tensor.detach().cpu().numpy()
+
+    def gradients(self, params: Sequence[np.ndarray], *batches: np.ndarray) -> Any:
+        """Each run has its own inputs and targets."""
         self._network.set_training(True)
-        *leaves, X, y = map(self._network.array, (*params, inputs, targets))
-        with torch.enable_grad():
+        with torch.enable_grad(), self._lent(params) as tensors:
+            leaves = [p.requires_grad_() for p in tensors]
             losses, _ = vmap(self._forward)(
-                [p.requires_grad_() for p in leaves], self._others, X, y
+                leaves, self._others, *map(self._network.array, batches)
             )
             return torch.autograd.grad(losses.sum(), leaves, materialize_grads=True)
 
-    @torch.no_grad()
-    def judge(self, params: Sequence[np.ndarray], inputs: np.ndarray, targets: np.ndarray) -> Any:
-        """Each run's mean loss and outputs on the same rows."""
+    def judge(self, params: Sequence[np.ndarray], *batch: np.ndarray, aside: bool = False) -> Any:
+        """Each run's mean loss and outputs on the same rows. Done `aside`, it leaves no trace."""
         self._network.set_training(False)
-        *leaves, X, y = map(self._network.array, (*params, inputs, targets))
-        return vmap(self._forward, (0, 0, None, None))(leaves, self._others, X, y)
+        params, others = copy.deepcopy((params, self._others)) if aside else (params, self._others)
+        with torch.no_grad(), self._lent(params) as tensors:
+            return vmap(self._forward, (0, 0, None, None))(
+                tensors, others, *map(self._network.array, batch)
+            )
 
     @torch.no_grad()
     def lend(self, run: int, params: Sequence[np.ndarray]) -> None:
