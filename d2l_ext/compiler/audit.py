@@ -52,19 +52,16 @@ def disagreement(step: Callable[[Values], Values], before: Values, compiled: Val
 def name_of(path: Path) -> str:
     if path[0] in (PARAMS, GRADIENTS):
         return f"{'parameter' if path[0] == PARAMS else 'gradient'} {path[1]}"
-    return ("states" if path[0] == STATES else "hyperparams") + "".join(
-        f"[{k!r}]" for k in path[1:]
-    )
+    keys = "".join(f"[{key!r}]" for key in path[1:])
+    return f"states{keys}" if path[0] == STATES else f"hyperparams{keys}"
 
 
 def _nudged(values: Values, by: float) -> Values:
-    rng = np.random.default_rng(0)
-    arrays = {path: x for path, x in values.items() if backends.of(x)}
-    signs = (rng.integers(2, size=x.shape, dtype=np.int8) * 2 - 1 for x in arrays.values())
-    return {
-        **values,
-        **{path: x + x * next(signs) * x.dtype.type(by) for path, x in arrays.items()},
-    }
+    rng, nudged = np.random.default_rng(0), dict(values)
+    for path, x in values.items():
+        if backends.of(x):
+            nudged[path] = np.asarray(x + x * rng.choice(np.array([-by, by], x.dtype), x.shape))
+    return nudged
 
 
 def _differ(ours: Any, theirs: Any, before: Any, slack: float = 0) -> bool:
@@ -78,9 +75,8 @@ def _differ(ours: Any, theirs: Any, before: Any, slack: float = 0) -> bool:
         if not (equal := a == b).all():
             with np.errstate(all="ignore"):
                 move = np.max(abs(b - old), initial=0, where=np.isfinite(b - old))
-                allowed = (
-                    _LAST_PLACES * abs(np.spacing(b)) + _SHARE_OF_A_MOVE * move + _TINY + slack
-                )
-                if not (equal | (abs(a - b) <= allowed) | ~(np.isfinite(a) | np.isfinite(b))).all():
+                allowed = _LAST_PLACES * abs(np.spacing(b)) + _SHARE_OF_A_MOVE * move + slack
+                is_near = abs(a - b) <= allowed + _TINY
+                if not (equal | is_near | ~(np.isfinite(a) | np.isfinite(b))).all():
                     return True
     return False

@@ -121,12 +121,8 @@ class Paths:
             outcomes = rng.sample([False] * turned + [True] * (count - turned), count)
             decisions, results = self._follow({}, outcomes + rng.choices([True, False], k=count))
             values = graph.substituted(joined.values(), {}, dict(decisions))
-            expected = {
-                key: x
-                for key, x in zip(joined, values, strict=True)
-                if x is not _NO or key in results
-            }
-            if expected != results:
+            expected = dict(zip(joined, values, strict=True))
+            if any(expected.get(key, _NO) is not results.get(key, _NO) for key in joined | results):
                 return False
         return True
 

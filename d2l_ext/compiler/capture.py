@@ -146,17 +146,11 @@ class Capture:
                 updates[self.slots[path]] = self._new_value(path, x)
         if known != (len(self.constant), len(self._fractional)):
             raise _Again
-        names = [slot.detail for slot in updates]
-        kept = [after[name.path] for name in names if name.kind == ARRAY]
-        if any(x._route for x in kept) or len({id(x._memory) for x in kept}) < len(kept):
+        kept = {x.detail.path: after[x.detail.path] for x in updates if x.detail.kind == ARRAY}
+        distinct = {id(x._memory) for x in kept.values() if not x._route}
+        if len(distinct) < len(kept):
             raise Unrecordable("keeps an array that shares memory with another")
-        moved = [
-            x.path
-            for x in names
-            if self._is_in_place
-            and x.kind == ARRAY
-            and after[x.path]._memory is not memories[x.path]
-        ]
+        moved = [k for k, x in kept.items() if self._is_in_place and x._memory is not memories[k]]
         if any(memories[path] != [self.slots[path]] for path in moved):
             raise Unrecordable("writes to an array, and also puts another in its place")
         return {**updates, **{Rebound(path): graph.constant(1, WHOLE) for path in moved}}
@@ -166,11 +160,10 @@ class Capture:
         if not isinstance(x, Symbol | Real) or lift(x)._kind != slot.detail.kind:
             raise Unrecordable(RELAID)
         new = floats(x)
-        if slot.detail.kind == NUMBER and (slot.dtype, new.dtype) == (WHOLE, DOUBLE):
+        widens = new.dtype == DOUBLE != slot.dtype
+        if widens and slot.dtype == WHOLE:
             self._fractional.add(path)
-        elif slot.shape != new.shape or (
-            self._is_in_place and (slot.dtype, new.dtype) == (FLOAT, DOUBLE)
-        ):
+        elif slot.shape != new.shape or (widens and self._is_in_place):
             raise Unrecordable(RELAID)
         return graph.cast(new, slot.dtype)
 

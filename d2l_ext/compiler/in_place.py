@@ -137,10 +137,8 @@ class InPlace:
     def _counted(self, old: list[Any]) -> dict[Path, Any]:
         """The numbers that the step has changed. A truth value stays one."""
         new = self._numbers.unpack_from(self._memory)
-        return {
-            k: bool(new[at]) if type(old[at]) is bool and new[at] in (0, 1) else new[at]
-            for at, k in self._counters
-        }
+        changed = ((k, old[at], new[at]) for at, k in self._counters if new[at] != old[at])
+        return {k: bool(x) if type(was) is bool and x in (0, 1) else x for k, was, x in changed}
 
     def _audit(self, arguments: Arguments, step: Callable[[], None], numbers: list[Any]) -> None:
         now = {path: backends.view(x) for path, x in items(arguments) if backends.of(x)}
@@ -167,6 +165,7 @@ class InPlace:
             return self._library.array(rows[: 1 + _LEADING // rows[0].size], rows.dtype)
 
         small = map_leaves(leading, arguments)
+        small = small._replace(params=[*map(self._library.as_parameter, *small[:STATES])])
         arrays = arrays_in(small)
         with suppress(CannotCompile):
             twin = InPlace(self._rule, small, self._flushes)

@@ -44,7 +44,7 @@ class Fused(Transparent):
             raise UserError(f"fuse takes the rule's function, got {rule!r}")
         adopt(rule)
         functools.update_wrapper(self, rule, updated=())
-        if hasattr(rule, "evaluated_at"):  # where `functools.wraps` will find it
+        if hasattr(rule, "evaluated_at"):
             vars(self)["evaluated_at"] = rule.evaluated_at
         self._kept: dict[tuple, InPlace] = {}
         self._failed: dict[tuple, CannotCompile] = {}
@@ -59,13 +59,13 @@ class Fused(Transparent):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """The attributes are the rule's own, so that `fused.lr /= 10` reaches it."""
-        if name.startswith("_") or name == "evaluated_at":
+        if name.startswith("_") or name == "evaluated_at":  # where `functools.wraps` will find it
             object.__setattr__(self, name, value)
-        else:
+        if not name.startswith("_"):
             setattr(self.__wrapped__, name, value)
 
     def __reduce__(self) -> Any:
-        return type(self), (self.__wrapped__,), vars(self)
+        return type(self), (self.__wrapped__,)
 
     def __call__(self, params: Iterable[Any], states: Any, hyperparams: Any) -> None:
         params = list(params)

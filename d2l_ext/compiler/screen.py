@@ -59,10 +59,10 @@ class Transparent:
     __wrapped__: Any
 
 
-def _refused(what: str, function: FunctionType, line: int | None) -> Unrecordable:
-    reason = Unrecordable(what)
-    reason.place = line_of(function.__code__, line or function.__code__.co_firstlineno)
-    return reason
+def _place(reason: Unrecordable, function: FunctionType, line: int | None) -> NoReturn:
+    code = function.__code__
+    reason.place = reason.place or line_of(code, line or code.co_firstlineno)
+    raise reason
 
 
 _remember = refusing("keeps memory outside its states and hyperparams")
@@ -146,11 +146,8 @@ class Screen:
 
     def check_untouched(self) -> None:
         """Code may store `.grad` and `.data`, as on an array, and a function would let it."""
-        copies = (
-            copy
-            for _, copy in self._copies.values()
-            if isinstance(copy, FunctionType | functools.partial)
-        )
+        kinds = FunctionType, functools.partial
+        copies = (copy for _, copy in self._copies.values() if isinstance(copy, kinds))
         if any(vars(copy).keys() & {"grad", "data"} for copy in copies):
             _remember()
 
@@ -194,9 +191,8 @@ class Screen:
         self._with_attributes(function, copy)
         theirs = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         enclosed = closure_of(function)
-        for i in {
-            (i.opname, i.argval): i for i in instructions(code) if i.opname in _LOADS
-        }.values():
+        loads = {(i.opname, i.argval): i for i in instructions(code) if i.opname in _LOADS}
+        for i in loads.values():
             try:
                 if i.opname == "LOAD_GLOBAL":
                     builtin = vars(builtins).get(i.argval, _UNDEFINED)
@@ -206,11 +202,7 @@ class Screen:
                     value = self.watch(getattr, theirs[i.argval], "cell_contents")
                     cells[i.argval].cell_contents = self(value)
             except Unrecordable as reason:
-                raise (
-                    reason
-                    if reason.place
-                    else _refused(str(reason), function, i.positions and i.positions.lineno)
-                ) from None
+                _place(reason, function, i.positions and i.positions.lineno)
         copy.__defaults__ = self(self.watch(getattr, function, "__defaults__"))
         copy.__kwdefaults__ = self(function.__kwdefaults__)
         return copy
@@ -221,12 +213,10 @@ def _contents(container: Any) -> tuple[Any, ...]:
 
 
 def _same(now: Any, then: Any) -> bool:
-    if type(now) is not type(then):
-        return False
+    if now is then or type(now) is not type(then):
+        return now is then
     if isinstance(now, tuple):
-        return len(now) == len(then) and all(
-            a is b or _same(a, b) for a, b in zip(now, then, strict=True)
-        )
+        return len(now) == len(then) and all(map(_same, now, then))
     return isinstance(now, Real | str | bytes | MethodType) and bool(now == then)
 
 
@@ -239,18 +229,14 @@ def _is_under_no_grad(thing: Any) -> bool:
 
 def _refuse_hidden_effects(function: FunctionType) -> None:
     """Refuse what the code could do without touching a symbol or a name."""
-    code, line = instructions(function.__code__), None
+    code, enclosed, line = instructions(function.__code__), function.__code__.co_freevars, None
     for before, i, after in zip((code[0], *code), code, (*code[1:], code[0]), strict=False):
         line = (i.positions and i.positions.lineno) or line
         what = _FORBIDDEN.get(i.opname)
         if i.opname == "PUSH_EXC_INFO" and after.opname != "WITH_EXCEPT_START":
             what, line = "catches errors", after.positions and after.positions.lineno
-        elif i.opname in ("STORE_DEREF", "DELETE_DEREF"):
-            what = (
-                "changes a closure's variable"
-                if i.argval in function.__code__.co_freevars
-                else None
-            )
+        elif i.opname in ("STORE_DEREF", "DELETE_DEREF") and i.argval in enclosed:
+            what = "changes a closure's variable"
         elif i.opname in ("STORE_ATTR", "DELETE_ATTR") and i.argval not in ("grad", "data"):
             what = "keeps memory in an attribute"
         elif i.opname in ("LOAD_ATTR", "LOAD_METHOD") and i.argval.startswith("_"):
@@ -258,7 +244,7 @@ def _refuse_hidden_effects(function: FunctionType) -> None:
         elif i.opname == "IS_OP" and (before.opname, before.argval) != ("LOAD_CONST", None):
             what = "compares with `is`"
         if what:
-            raise _refused(what, function, line)
+            _place(Unrecordable(what), function, line)
 
 
 @functools.cache

@@ -22,6 +22,7 @@ COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_e
 MOST_DECISIONS = 64  # on one path
 _MAY_OVERFLOW = {"add", "subtract", "multiply"}
 _ALWAYS_DEFINED = {"negative", "abs", "where", *_MAY_OVERFLOW, *COMPARISONS}
+_ON_A_MASK = "does arithmetic on a comparison, whose type depends on the library"
 _Route: TypeAlias = tuple[tuple[str, Any], ...]  # the graph's views, from an array to a part of it
 
 
@@ -71,16 +72,15 @@ def lift(value: Any) -> "Symbol":
     if isinstance(value, Integral) and abs(int(value)) >= 2**63:
         raise Unrecordable("uses a whole number of more than 63 bits")
     if isinstance(value, Real):
-        return Symbol(
-            graph.constant(value, WHOLE if isinstance(value, Integral) else DOUBLE), NUMBER
-        )
+        dtype = WHOLE if isinstance(value, Integral) else DOUBLE
+        return Symbol(graph.constant(value, dtype), NUMBER)
     raise Unrecordable(f"mixes arrays with a {type(value).__name__}")
 
 
 def floats(value: Any) -> Node:
     symbol = lift(value)
     if symbol._kind == MASK:
-        raise Unrecordable("does arithmetic on a comparison, whose type depends on the library")
+        raise Unrecordable(_ON_A_MASK)
     return symbol._node
 
 
@@ -100,7 +100,7 @@ def elementwise(op: str, *operands: Any) -> "Symbol":
         return _between_numbers(op, [x._node for x in symbols])
     kind = MASK if op in COMPARISONS else ARRAY
     if masks and (op not in (*_MAY_OVERFLOW, "divide") or (masks > 1 and op != "multiply")):
-        floats(next(x for x in symbols if x._kind == MASK))
+        raise Unrecordable(_ON_A_MASK)
     if masks > 1 or (not types and op != "divide" and library() == "mxnet"):
         kind, symbols = MASK, [whole_part(x) if x._kind == NUMBER else x for x in symbols]
     is_wide = DOUBLE in types or (not types and kind == ARRAY and library() == "numpy")
@@ -184,9 +184,7 @@ def _bitwise(op: str, on_masks: str) -> Callable[..., "Symbol"]:
         if a._node.dtype == b._node.dtype == WHOLE:
             return Symbol(graph.apply(op, a._node, b._node), NUMBER)
         if {a._kind, b._kind} != {MASK}:
-            raise Unrecordable(
-                "uses &, | or ^ on something other than comparisons or whole numbers"
-            )
+            raise Unrecordable("uses &, | or ^ on fractions or on arrays of numbers")
         return Symbol(graph.apply(on_masks, *(graph.cast(x._node, FLOAT) for x in (a, b))), MASK)
 
     return operate
@@ -256,9 +254,7 @@ class Symbol:
     __str__ = __repr__ = __format__ = refusing("turns a value into text")
 
     def __index__(self, *_: Any, **__: Any) -> NoReturn:
-        reason = Unrecordable(
-            "needs the actual value of something that differs between runs or steps"
-        )
+        reason = Unrecordable("needs the actual value of something that varies")
         reason.needs = (self._node,)
         raise reason
 
@@ -317,10 +313,9 @@ class Symbol:
 
     def __getitem__(self, key: Any) -> "Symbol":
         part = self._part(key)
-        is_a_scalar = library() == "numpy" and self.ndim and not part.ndim
-        return part._viewed(
-            is_copy=bool(is_a_scalar or (library() == "mxnet" and not part._is_dense))
-        )
+        if library() == "mxnet":
+            return part._viewed(is_copy=not part._is_dense)
+        return part._viewed(is_copy=library() == "numpy" and self.ndim > part.ndim == 0)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self._part(key)._write(floats(value), value)
@@ -331,12 +326,8 @@ class Symbol:
         probe = np.empty(self._memory[0].shape, bool)  # type: ignore[union-attr]
         for view, detail in self._route:
             if view == "window":
-                probe = probe[
-                    (
-                        *(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in detail),
-                        ...,
-                    )
-                ]
+                slices = (slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in detail)
+                probe = probe[*slices, ...]
             else:
                 probe = getattr(probe, view)(tuple(detail))
         return probe.flags.c_contiguous
@@ -366,6 +357,7 @@ class Symbol:
         """The tensor moves to other memory, and its earlier views stay behind."""
         if (self.data.shape, self._node.dtype) != (value.shape, value._node.dtype):
             raise Unrecordable("gives an array another shape or type")
+        self._write(self._node)  # which a constant refuses
         self._memory, self._route = value._memory, value._route
 
 
@@ -383,9 +375,7 @@ def _written(whole: Any, route: _Route, new: Node) -> Node:
     part = _written(getattr(graph, view)(whole, detail), route[1:], new)
     if view == "window":
         return graph.splice(whole, detail, part)
-    return (
-        graph.transpose(part, detail) if view == "transpose" else graph.reshape(part, whole.shape)
-    )
+    return graph.reshape(part, whole.shape) if view == "reshape" else graph.transpose(part, detail)
 
 
 def _plain_index(part: Any) -> Any:

@@ -25,11 +25,7 @@ class Clone:
     `substitute` may put something else in the place of each library object that they refer to.
     """
 
-    def __init__(
-        self,
-        *things: Any,
-        substitute: Callable[[Any], Any] = lambda thing: thing,
-    ) -> None:
+    def __init__(self, *things: Any, substitute: Callable[[Any], Any] = lambda x: x) -> None:
         def copied(is_shared: Callable[[Any], bool]) -> Any:
             pickler = _pickled(things, (), is_shared)
             unpickler = _Unpickler(io.BytesIO(pickler.file.getvalue()))

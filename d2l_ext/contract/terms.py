@@ -1,11 +1,11 @@
 """Settle what a rule is, once, before it is first called. A reader can state any of it outright."""
 
-import copy
 import dis
 import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from importlib import import_module
@@ -87,15 +87,12 @@ class Contract:
             raise UserError(f"trainer_fn must be the rule's function, got {rule!r}")
         self.rule, self._states = rule, states
         adopt(rule)
-        stated = (inspect.getattr_static(x, "declared", None) for x in reachable(rule)[::-1])
-        self.declared = functools.reduce(
-            Declared.under, (x for x in stated if isinstance(x, Declared)), Declared()
-        )
-        functions = functions_in(rule)
+        self.declared, functions = Declared(), functions_in(rule)
+        for thing in reachable(rule):  # what is stated of a wrapper goes before what it wraps
+            if isinstance(stated := inspect.getattr_static(thing, "declared", None), Declared):
+                self.declared = stated.under(self.declared)
         self.named = texts_in(*functions) | self.declared.settings.keys()  # what it may read
-        self.is_shipped = bool(functions) and all(
-            home_of(f).startswith("d2l_ext.") for f in functions
-        )
+        self.is_shipped = {home_of(f).partition(".")[0] for f in functions} == {"d2l_ext"}
         self.twin = _twin(inspect.unwrap(rule))
         self._ranged = texts_in(*functions_in(self.twin))
         for function in functions:  # by name, so that a lesson's copy is treated alike
@@ -130,9 +127,7 @@ class Contract:
         for name, value in given.items():
             self.check(name, value)
         # A NumPy float64 would make NumPy 2 work in float64, which the frameworks do not.
-        own = {
-            k: v.item() if isinstance(v, np.generic) else copy.deepcopy(v) for k, v in given.items()
-        }
+        own = {k: v.item() if isinstance(v, np.generic) else deepcopy(v) for k, v in given.items()}
         if steps is not None and RUN_LENGTH in self.named:
             own.setdefault(RUN_LENGTH, steps)
         return Hyperparams(own, given.keys() - self.declared.settings.keys())
@@ -193,10 +188,8 @@ class Contract:
 def _twin(rule: Any) -> FunctionType | None:
     """The rule of ours that this is, or is an edited copy of: it has the name, and either the
     docstring or nearly all of the code."""
-    name = getattr(rule, "__name__", "")
-    if not (
-        isinstance(rule, FunctionType) and name.isidentifier() and find_spec(f"{_RULES}.{name}")
-    ):
+    name = rule.__name__ if isinstance(rule, FunctionType) else ""
+    if not (name.isidentifier() and find_spec(f"{_RULES}.{name}")):
         return None
     if not (ours := getattr(import_module(f"{_RULES}.{name}"), name, None)):
         return None

@@ -10,7 +10,7 @@ from d2l_ext.compiler.in_place import UnfitArray
 from d2l_ext.compiler.jit import Fused
 from d2l_ext.errors import UserError
 
-_NUMPY = backends.get("numpy")
+_NUMPY, _ROLES = backends.get("numpy"), ("parameter", "gradient", "state", "state")
 
 
 def hides_subnormals(eps: float) -> bool:
@@ -35,35 +35,25 @@ class FusedOnPairs(Fused):
 
     def _check(self, given: Arguments) -> None:
         params, gradients, states, _ = given
-        if len(states) != len(params):
-            raise UserError(
-                f"expected a state for each of {len(params)} parameters, got {len(states)}"
-            )
+        if (count := len(params)) != len(states):
+            raise UserError(f"expected a state for each of {count} parameters, got {len(states)}")
         for k, (p, g, state) in enumerate(zip(params, gradients, states, strict=True)):
             if g is None and backends.of(p):
                 raise UserError(f"parameter {k} has no gradient: call attach_grad() or backward()")
             if not isinstance(state, list | tuple) or len(state) != 2 + self.numbers:
                 raise UserError(f"the state of parameter {k} must be a pair of arrays, (s, u)")
-            for role, x in zip(
-                ("parameter", "gradient", "state", "state"), (p, g, *state), strict=False
-            ):
-                if not (library := backends.of(x)) or library is not backends.of(params[0]):
-                    like = "any library" if x is params[0] else "the same library as parameter 0"
-                    raise TypeError(
-                        f"{role} {k} must be an array of {like}, got {type(x).__name__}"
-                    )
-                if _described(
-                    x
-                ) != f"{backends.type_of(p)} of shape {tuple(p.shape)}" or backends.type_of(
-                    x
-                ) not in ("float32", "float64"):
-                    like = f", like its parameter: {_described(p)}" * (x is not p)
-                    raise UserError(
-                        f"{role} {k} is {_described(x)}. It must be a dense, contiguous float32 or "
-                        f"float64 array on the CPU{like}"
-                    )
+            for role, x in zip(_ROLES, (p, g, *state), strict=False):
+                _check_array(f"{role} {k}", x, p, params[0])
 
 
-def _described(x: Any) -> str:
-    flaws = backends.adapter(backends.of(x), "memory").flaws(x)
-    return f"{backends.type_of(x)} of shape {tuple(x.shape)}{flaws}"
+def _check_array(name: str, x: Any, its_parameter: Any, first: Any) -> None:
+    if not (library := backends.of(x)) or library is not backends.of(first):
+        like = "any library" if x is first else "the same library as parameter 0"
+        raise TypeError(f"{name} must be an array of {like}, got {type(x).__name__}")
+    own, wanted = (f"{backends.type_of(a)} of shape {tuple(a.shape)}" for a in (x, its_parameter))
+    own += backends.adapter(library, "memory").flaws(x)
+    if own != wanted or not own.startswith(("float32", "float64")):
+        raise UserError(
+            f"{name} is {own}. It must be a dense, contiguous float32 or float64 array on the CPU"
+            + f", like its parameter: {wanted}" * (x is not its_parameter)
+        )

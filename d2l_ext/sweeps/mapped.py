@@ -48,20 +48,15 @@ class MappedStack(Stack):
         starts = [list(map(backends.to_numpy, network.params)) for network in networks]
         self._network = first = networks[0]  # from here on it lends its code, and takes the audits
         adapter = backends.adapter(first.backend, "stack")
-        self._runs = adapter.Runs(
-            first.adapter, first.loss, [n.module for n in networks], self.seed_of_run
-        )
+        modules, rows = [network.module for network in networks], self.shared.data.rows.values
+        self._runs = adapter.Runs(first.adapter, first.loss, modules, self.seed_of_run)
         self._memory = self._memory_of(first)
         is_unlike = any(self._memory_of(network) != self._memory for network in networks[1:])
-        if adapter.has_hooks(
-            first.module, lambda: first.backward(self.shared.data.rows.values[:2])
-        ):
+        if adapter.has_hooks(first.module, lambda: first.backward(rows[:2])):
             raise CannotCompile("the network has hooks")
         self._refuse_memory()
         if is_unlike:
-            raise CannotCompile(
-                "the network holds something random outside its weights and buffers"
-            )
+            raise CannotCompile("each seed's network holds other values outside its buffers")
         return starts
 
     @staticmethod
@@ -87,9 +82,8 @@ class MappedStack(Stack):
             run = self.live_near(self.due[self.step][None]) if self.step in self.due else None
             if run is not None:
                 self._runs.lend(run, params)
-            for name, gradient in zip(
-                self.shared.gradients, self._runs.gradients(params, inputs, targets), strict=True
-            ):
+            gradients = self._runs.gradients(params, inputs, targets)
+            for name, gradient in zip(self.shared.gradients, gradients, strict=True):
                 self.machine[name] = backends.to_numpy(gradient)
             if run is not None:
                 self._audit(run, params, batches[self.seed_of_run[run]])
@@ -121,9 +115,8 @@ class MappedStack(Stack):
         point = self.scored()
 
         def totals(block: np.ndarray) -> dict[str, Any]:
-            losses, outputs = map(
-                backends.to_numpy, self._runs.judge(point, *self._network.examples(block))
-            )
+            judged = self._runs.judge(point, *self._network.examples(block))
+            losses, outputs = map(backends.to_numpy, judged)
             return self._network.totals(losses.astype(float), outputs, block)
 
         scores = mean_scores(rows, totals)

@@ -34,12 +34,10 @@ class Stacking:
             self._start.settings.update({name: x[0].item() for name, x in swept.items()})
             # A real step raises the rule's own errors, and shows what it adds to its states.
             self.run.advance(np.arange(len(first.data.rows))[None, None, : first.data.batch_size])
-        constant = (
-            path for path, _ in items(self._start) if path[0] == SETTINGS and path[1] not in swept
-        )
-        self.capture = Capture(
-            first.optimizer.rule, stepper.backend, self._start, _arguments(stepper), constant
-        )
+        paths = (path for path, _ in items(self._start) if path[0] == SETTINGS)
+        constant = [path for path in paths if path[1] not in swept]
+        layouts = self._start, _arguments(stepper)
+        self.capture = Capture(first.optimizer.rule, stepper.backend, *layouts, constant)
 
     def starts(self, singles: Iterable[Single]) -> dict[Hashable, np.ndarray]:
         """By seed, since states may be random, or copies of the parameters. Or one for all."""

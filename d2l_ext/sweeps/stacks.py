@@ -13,7 +13,7 @@ from d2l_ext.compiler.capture import GRADIENTS, PARAMS, STEP, Capture, SlotName
 from d2l_ext.compiler.graph import WHOLE, Node
 from d2l_ext.compiler.machine import Layout, Machine, Program
 from d2l_ext.compiler.symbols import NUMBER
-from d2l_ext.data.batches import Minibatches, Rows
+from d2l_ext.data.batches import Rows
 from d2l_ext.sweeps.jobs import Signal
 from d2l_ext.training import compiled
 from d2l_ext.training.models import Layers
@@ -46,9 +46,7 @@ class Compiled:
     A built-in model's gradient is compiled into the step. A network's is put in slots.
     """
 
-    def __init__(
-        self, capture: Capture, model: Any, data: Minibatches, runs: int, seeds: int
-    ) -> None:
+    def __init__(self, capture: Capture, model: Any, data: Any, runs: int, seeds: int) -> None:
         self.model, self.data, paths = model, data, capture.paths
         params, gradients = (capture.slots_in(part) for part in (PARAMS, GRADIENTS))
         following = graph.apply("add", STEP, graph.constant(1, WHOLE))
@@ -60,35 +58,25 @@ class Compiled:
         if evaluation := capture.evaluation():
             shown = [graph.slot(("shown", p.detail), p.shape, p.dtype) for p in params]
             showing = dict(zip(shown, evaluation.results.values(), strict=True))
-            showing |= _once(
-                _FAULT, graph.apply("subtract", graph.constant(0, WHOLE), evaluation.fault)
-            )
-            self.reasons = [*paths.reasons, *evaluation.reasons[:0:-1]]  # counted from the end
-        is_built_in = isinstance(model, Layers)
-        self.first, self.later = (
-            {
-                path: x.detail
-                for path, x in slots.items()
-                if not (is_built_in and path[0] == GRADIENTS)
-            }
-            for slots in (capture.first, capture.slots)
-        )
-        self.params, self.gradients, self.shown = (
-            [x.detail for x in xs] for xs in (params, gradients, shown)
-        )
+            from_the_end = graph.apply("subtract", graph.constant(0, WHOLE), evaluation.fault)
+            showing |= _once(_FAULT, from_the_end)
+            self.reasons = [*paths.reasons, *evaluation.reasons[:0:-1]]
+        self.params, self.shown = [p.detail for p in params], [p.detail for p in shown]
+        self.gradients, is_built_in = [g.detail for g in gradients], isinstance(model, Layers)
+        unstored = gradients if is_built_in else ()
+        self.first = {path: x.detail for path, x in capture.first.items() if x not in unstored}
+        self.later = {path: x.detail for path, x in capture.slots.items() if x not in unstored}
         kept = dict.fromkeys([*updates, *showing, *(capture.first[path] for path in self.first)])
         sizes = {min(data.batch_size, data.epoch_size), data.epoch_size % data.batch_size} - {0}
-        self.layout = Layout.of(
-            kept, is_built_in and compiled.suits_unison(model, max(sizes), runs)
-        )
+        in_unison = is_built_in and compiled.suits_unison(model, max(sizes), runs)
+        self.layout = Layout.of(kept, in_unison)
         self.show = showing and self.layout.program(showing)
         self.steps: dict[int, Program] = {}
         for size in sizes:
             found = compiled.gradients(model, params, size) if is_built_in else gradients
             results = graph.substituted(updates.values(), dict(zip(gradients, found, strict=True)))
-            self.steps[size] = self.layout.program(
-                dict(zip(updates, results, strict=True)), seeds == 1
-            )
+            joined = dict(zip(updates, results, strict=True))
+            self.steps[size] = self.layout.program(joined, one_batch=seeds == 1)
         self.work = sum(p.size for p in params)
         self.most_runs = max(1, MOST_BYTES // self.layout.size) * self.layout.lanes
 
@@ -113,18 +101,16 @@ class Stack:
         for name, start in values.items():
             self.machine[name] = start
         self.step, self.samples = 0, list[Sample]()
-        self.due: dict[int, dict[Hashable, int]] = {
-            step: {None: run} for step, run in audits.items()
-        }
+        self.due: dict[int, dict[Any, int]] = {step: {None: run} for step, run in audits.items()}
         self._unseen = set(shared.branches)
 
     def starts(self, seeds: list[int]) -> list[list[np.ndarray]]:
         return list(map(self.shared.model.initial, seeds))
 
     def advance(self, picks: np.ndarray) -> None:
-        most = max(
-            1, int(WORK_OF_A_CALL / (3 * self.shared.work * picks.shape[2] * len(self.seed_of_run)))
-        )
+        program, rows = self.shared.steps[picks.shape[2]], self.shared.data.rows.values
+        work = 3 * self.shared.work * picks.shape[2] * len(self.seed_of_run)
+        most = max(1, int(WORK_OF_A_CALL / work))
         while picks.size:
             self.signal.check()
             count = min(most, picks.shape[1], *(step - self.step or 1 for step in self.due))
@@ -132,12 +118,7 @@ class Stack:
             slots = self.shared.later if self.step else self.shared.first
             before = {why: self._values(run, slots) for why, run in due.items()}
             earlier = self.machine.memory.copy() if self._unseen else None
-            self.machine.run(
-                self.shared.steps[picks.shape[2]],
-                self.shared.data.rows.values,
-                picks[:, :count],
-                self.seed_of_run,
-            )
+            self.machine.run(program, rows, picks[:, :count], self.seed_of_run)
             if self._met_new_branches():  # go back, and stop before each
                 self.machine.memory[:] = earlier
                 continue
@@ -164,20 +145,12 @@ class Stack:
 
     def _values(self, run: int, slots: Mapping[Path, SlotName]) -> dict[Path, Any]:
         values = {path: self.machine.of_run(run, name) for path, name in slots.items()}
-        return {
-            path: x.item() if slots[path].kind == NUMBER else np.asarray(x)
-            for path, x in values.items()
-        }
+        return {k: x.item() if slots[k].kind == NUMBER else np.array(x) for k, x in values.items()}
 
-    def _keep(
-        self, run: int, why: Hashable, positions: np.ndarray, before: dict[Path, Any]
-    ) -> None:
+    def _keep(self, run: int, why: Hashable, positions: np.ndarray, before: dict) -> None:
         after = {k: x for k, x in self._values(run, self.shared.later).items() if k[0] != GRADIENTS}
-        evaluated = (
-            {(PARAMS, at): x[run].copy() for at, x in enumerate(self.scored())}
-            if self.shared.show
-            else {}
-        )
+        shown = enumerate(self.scored() if self.shared.show else ())
+        evaluated = {(PARAMS, at): x[run].copy() for at, x in shown}
         if not self.machine.of_run(run, _FAULT.detail):
             self.samples.append(Sample(self.step, why, positions, before, after, evaluated))
 

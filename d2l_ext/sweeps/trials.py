@@ -72,15 +72,8 @@ class Trials:
         hyperparams = self.settings[self.chosen[at]]
         hyperparams.pop(BATCH_SIZE, None)
         optimizer = Optimizer(self.rule, self.init_states, hyperparams)
-        return Single(
-            optimizer,
-            self.model,
-            self.data,
-            self.marks,
-            self.seeds[seed],
-            run,
-            self.copies_the_model,
-        )
+        arguments = self.model, self.data, self.marks, self.seeds[seed], run
+        return Single(optimizer, *arguments, self.copies_the_model)
 
     def _keep(self, outcome: Outcome) -> None:
         for name, points in outcome.scores.items():
@@ -122,6 +115,7 @@ class Trials:
             self._single(0)(Signal())  # is it left out by mistake? A whole real run will say
         by_seed = stacking.starts(map(self._single, range(0, count, len(self.chosen))))
         shared = Compiled(capture, self.model, self.data, count, len(self.seeds))
+        kind = Stack if is_built_in else mapped.MappedStack
         planned = audits(count, self.data.steps(self.marks[-1]))
         if self.marks[-1]:
             self.unread.append(capture.unread & stacking.run.unread())
@@ -130,13 +124,8 @@ class Trials:
             seed, at = np.divmod(runs, len(self.chosen))
             values = {name: x[seed] if len(x) > 1 else x for name, x in by_seed.items()}
             values |= {capture.first[SETTINGS, name].detail: x[at] for name, x in swept.items()}
-            own = {
-                step: run - runs[0] for step, run in planned.items() if runs[0] <= run <= runs[-1]
-            }
-            seeds, kind = (
-                self.seeds[seed[0] : seed[-1] + 1],
-                Stack if is_built_in else mapped.MappedStack,
-            )
+            own = {step: run - runs[0] for step, run in planned.items() if run in runs}
+            seeds = self.seeds[seed[0] : seed[-1] + 1]
             make = functools.partial(kind, shared, seeds, seed - seed[0], values, own)
             return functools.partial(_train_stack, make, self.marks, runs, seeds)
 
@@ -147,9 +136,8 @@ class Trials:
             self._keep(outcome)
             is_left[outcome.runs] = outcome.faults
             finished(int((outcome.faults == 0).sum()))
-            self.reason = (
-                self.reason or shared.reasons[outcome.faults[abs(outcome.faults).argmax()]]
-            )
+            for fault in outcome.faults[outcome.faults != 0][:1]:
+                self.reason = shared.reasons[fault]
 
     def _pieces(self, shared: Compiled, count: int) -> Iterator[np.ndarray]:
         """Even pieces, as many as keeps every worker busy to the end."""
@@ -157,23 +145,15 @@ class Trials:
         most_seeds = max(1, MOST_SHUFFLED_ROWS // len(self.data.rows))
         most_runs = shared.most_runs if is_built_in else mapped.most_runs(shared)
         most = min(most_runs, WORK_OF_A_STACK / work, most_seeds * len(self.chosen))
-        lanes, workers = (
-            shared.layout.lanes,
-            jobs.workers() if is_built_in and count * work > 2e7 else 1,
-        )
+        lanes = shared.layout.lanes
+        workers = jobs.workers() if is_built_in and count * work > 2e7 else 1
         groups = -(-count // lanes)
         pieces = min(groups, math.ceil(count / most / workers) * workers)
         edges = (min(count, groups * at // pieces * lanes) for at in range(pieces + 1))
         return itertools.starmap(np.arange, itertools.pairwise(edges))
 
 
-def _train_stack(
-    make: Callable[[Signal], Stack],
-    marks: list[int],
-    runs: np.ndarray,
-    seeds: list[int],
-    signal: Signal,
-) -> Outcome:
+def _train_stack(make: Any, marks: list[int], runs: Any, seeds: list, signal: Signal) -> Outcome:
     stack = make(signal)
     scores = fit(stack, stack.shared.data, marks, seeds).scores
     return Outcome(runs, scores, stack.faults().copy(), stack.samples)

@@ -60,7 +60,7 @@ class Run:
         assert library
         for positions in picks[0]:
             self.network.backward(self.data.rows.values[positions])
-            self._watch_for_nan(backends.to_numpy(params[-1].grad).item(0))
+            self._watch_for_nan(sum(backends.to_numpy(params[-1].grad).ravel()[:1].tolist()))
             before = self._before_a_step() if self._notes else None
             with library.stepping(), self._on_device():
                 self.stepper.step(params, len(positions))

@@ -126,14 +126,11 @@ class Optimizer:
             framework = self.framework(network)
             if framework.NAME == "mxnet" and str(self.rule).lower() == "fusedadadelta":
                 import d2l_ext.fused.gluon  # noqa: F401  # registers the name
-            return backends.adapter(framework, "optimizers").BuiltIn(
-                self.rule, settings.data, network
-            )
+            optimizers = backends.adapter(framework, "optimizers")
+            return optimizers.BuiltIn(self.rule, settings.data, network)
         if any(p.lr_mult != 1 for p in getattr(network.adapter, "learned", ())):
             raise UserError("a rule has one rate for all parameters, so it cannot follow lr_mult")
         # On many small layers, NumPy is ten times as fast as MXNet.
-        otherwise = "numpy" if len(network.params) > 2 else None
-        library = contract.library(
-            network.params, settings.data, feature_dim, network.backend, otherwise
-        )
+        choices = network.backend, "numpy" if len(network.params) > 2 else None
+        library = contract.library(network.params, settings.data, feature_dim, *choices)
         return RuleStepper(contract, settings, network.params, library, feature_dim)

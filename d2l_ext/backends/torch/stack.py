@@ -17,17 +17,14 @@ def has_hooks(module: Any, backward: Callable[[], None]) -> bool:
     called = []
 
     class Watching(torch.overrides.TorchFunctionMode):
-        def __torch_function__(
-            self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-        ) -> Any:
+        def __torch_function__(self, function: Any, _: Any, args: Any, kwargs: Any = None) -> Any:
             called.append(function)
             return function(*args, **kwargs or {})
 
     with Watching():
         backward()
-    hooks = [
-        getattr(x, name, None) for x in (*module.modules(), *module.parameters()) for name in _HOOKS
-    ]
+    holders = *module.modules(), *module.parameters()
+    hooks = [getattr(holder, name, None) for holder in holders for name in _HOOKS]
     hooks += [getattr(torch.nn.modules.module, f"_global{name}") for name in _HOOKS]
     return any(hooks) or torch.Tensor.register_hook in called
 
@@ -35,14 +32,11 @@ def has_hooks(module: Any, backward: Callable[[], None]) -> bool:
 class Runs:
     """Parameters come from NumPy, with a first axis for the run. `network` lends its code."""
 
-    def __init__(
-        self, network: Any, loss: Any, modules: Sequence[Any], module_of_run: np.ndarray
-    ) -> None:
+    def __init__(self, network: Any, loss: Any, modules: list, module_of_run: np.ndarray) -> None:
         self._network, self._loss = network, loss
         self.has_rebound = False  # whether the network has replaced a tensor, which is then lost
-        if len([*network.module.named_parameters(remove_duplicate=False)]) > len(
-            [*network.module.parameters()]
-        ):
+        with_ties = dict(network.module.named_parameters(remove_duplicate=False))
+        if len(with_ties) > len([*network.module.parameters()]):
             raise NotImplementedError("PyTorch cannot swap a tied parameter in and out again")
         self._names = [k for k, p in network.module.named_parameters() if p.requires_grad]
         held = list(map(_tensors, modules))
@@ -70,21 +64,19 @@ class Runs:
     def gradients(self, params: Sequence[np.ndarray], *batches: np.ndarray) -> Any:
         """Each run has its own inputs and targets."""
         self._network.set_training(True)
+        X, y = map(self._network.array, batches)
         with torch.enable_grad(), self._lent(params) as tensors:
             leaves = [p.requires_grad_() for p in tensors]
-            losses, _ = vmap(self._forward)(
-                leaves, self._others, *map(self._network.array, batches)
-            )
+            losses, _ = vmap(self._forward)(leaves, self._others, X, y)
             return torch.autograd.grad(losses.sum(), leaves, materialize_grads=True)
 
     def judge(self, params: Sequence[np.ndarray], *batch: np.ndarray, aside: bool = False) -> Any:
         """Each run's mean loss and outputs on the same rows. Done `aside`, it leaves no trace."""
         self._network.set_training(False)
+        X, y = map(self._network.array, batch)
         params, others = copy.deepcopy((params, self._others)) if aside else (params, self._others)
         with torch.no_grad(), self._lent(params) as tensors:
-            return vmap(self._forward, (0, 0, None, None))(
-                tensors, others, *map(self._network.array, batch)
-            )
+            return vmap(self._forward, (0, 0, None, None))(tensors, others, X, y)
 
     @torch.no_grad()
     def lend(self, run: int, params: Sequence[np.ndarray]) -> None:
