@@ -31,6 +31,7 @@ def jobs(scale: int) -> Jobs:
     runs = ext.sweep(*RULE[:2], grid, short, 5, seeds=range(10))
     x, config = library.parameter(rng.normal(size=70_000 * scale)), {}
     states = [(0 * x, 0 * x)]
+    fused = ext.fuse(adadelta)
     train = partial(ext.train_ch11, data_iter=data, feature_dim=features, num_epochs=1, plot=False)
     found: Jobs = {
         "`get_data_ch11`": lambda: ext.get_data_ch11(23, table=table),
@@ -48,8 +49,11 @@ def jobs(scale: int) -> Jobs:
         "`paired`": lambda: ext.paired({"a": runs, "b": runs}, "a"),
         "`against_budget`": lambda: ext.against_budget(runs),
         "`closure.adadelta`": lambda: closure.adadelta(lambda x: (0, x), x, config),
+        "`fuse(adadelta)`": lambda: fused([x], states, {"rho": 0.9}),
         "`fused_adadelta`": lambda: fused_adadelta([x], states, {"rho": 0.9}),
     }
+    for name in list(found)[-3:]:
+        found[name]()  # with the warm-up, that makes the two first steps, which are audited
     if scale == 1:
         found["`get_digits`"] = ext.get_digits
         found["`check_adadelta`"] = lambda: ext.check_adadelta(*RULE[:2])

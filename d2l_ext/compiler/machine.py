@@ -1,5 +1,6 @@
 """Compile a graph for this processor, and run it on the memory of many runs."""
 
+import functools
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -45,11 +46,16 @@ class Layout:
     def program(self, updates: Mapping[Node, Node], one_batch: bool = False) -> Program:
         """A step that gives each slot its new value. With `one_batch`, all runs share rows."""
         used = graph.in_order([*updates, *updates.values()])
-        slots = {x: self.views[x.detail] for x in used if x.op == "slot"}
-        plan = Plan(updates, slots, self.lanes, one_batch)
-        source = assemble(plan, self.lanes, 24 if "+avx512f" in native.processor()[1] else 6)
-        batch_shape = plan.batch.shape[:2] if plan.batch else None
-        return Program(source, plan.tables, plan.scratch_size, batch_shape)
+        slots = tuple((x, self.views[x.detail]) for x in used if x.op == "slot")
+        return lowered(tuple(updates.items()), slots, self.lanes, one_batch)
+
+
+@functools.lru_cache(maxsize=32)  # equal expressions are one node, so a second sweep finds its own
+def lowered(updates: tuple, slots: tuple, lanes: int, one_batch: bool) -> Program:
+    plan = Plan(dict(updates), dict(slots), lanes, one_batch)
+    source = assemble(plan, lanes, 24 if "+avx512f" in native.processor()[1] else 6)
+    batch_shape = plan.batch.shape[:2] if plan.batch else None
+    return Program(source, plan.tables, plan.scratch_size, batch_shape)
 
 
 def aligned(size: int) -> np.ndarray:

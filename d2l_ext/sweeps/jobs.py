@@ -2,12 +2,13 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from typing import Any
 
 from joblib import Parallel, cpu_count, delayed
-from joblib.parallel import get_active_backend
+from joblib.parallel import ThreadingBackend, get_active_backend
 from tqdm import tqdm
 
 QUIET_SECONDS = 3  # a shorter sweep shows no progress
@@ -29,19 +30,26 @@ def workers() -> int:
     return max(1, backend.effective_n_jobs(chosen or -1)) if chosen else cpu_count()
 
 
-def results(jobs: Iterable[Callable[[Signal], Any]], count: int, in_threads: bool) -> Iterator[Any]:
-    """In any order. Jobs that hold Python's lock gain nothing from threads, so they get none."""
-    signal = Signal()
-    parallel = Parallel(
-        min(workers(), count) if in_threads and not get_active_backend()[1] else None,
-        prefer="threads",
-        return_as="generator_unordered",
-        batch_size=1,
-    )
+def results(
+    job_for: Callable[[Any], Any], pieces: Sequence[Any], in_threads: bool
+) -> Iterator[Any]:
+    """Of `job_for(piece)(signal)`, in any order. Jobs that hold Python's lock get no threads."""
+    signal, pool = Signal(), ThreadPoolExecutor(workers())
+    backend, chosen = get_active_backend(prefer="threads")
+    count = min(workers(), len(pieces)) if in_threads and not chosen else None
     try:
-        yield from parallel(delayed(job)(signal) for job in jobs)
+        if count and count > 1 and isinstance(backend, ThreadingBackend):
+            # joblib looks for results a hundred times a second, which a short sweep would feel.
+            started = (pool.submit(lambda x: job_for(x)(signal), piece) for piece in pieces)
+            yield from (future.result() for future in as_completed(started))
+        else:
+            parallel = Parallel(
+                count, prefer="threads", return_as="generator_unordered", batch_size=1
+            )
+            yield from parallel(delayed(job_for(piece))(signal) for piece in pieces)
     finally:
         signal.stopped = True
+        pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

@@ -86,7 +86,7 @@ class Trials:
         self.printed = self.printed or outcome.printed
 
     def _train_singly(self, runs: list[int], finished: Callable[[int], Any]) -> None:
-        for outcome in jobs.results(map(self._single, runs), len(runs), in_threads=False):
+        for outcome in jobs.results(self._single, runs, in_threads=False):
             if outcome.drew_own_noise and len(self.seeds) > 1:
                 raise UserError(
                     "the rule draws from a random generator of its own, which no seed reaches, so "
@@ -130,7 +130,7 @@ class Trials:
             return functools.partial(_train_stack, make, self.marks, runs, seeds)
 
         pieces = list(self._pieces(shared, count))
-        for outcome in jobs.results(map(job, pieces), len(pieces), in_threads=is_built_in):
+        for outcome in jobs.results(job, pieces, in_threads=is_built_in):
             for sample in outcome.samples:
                 stacking.audit(sample)
             self._keep(outcome)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from d2l_ext import backends, native
-from d2l_ext.compiler import graph
+from d2l_ext.compiler import graph, machine
 from d2l_ext.compiler.functions import xp
 from d2l_ext.compiler.machine import Layout, Machine
 from d2l_ext.compiler.symbols import Recording, Symbol, recorded
@@ -48,5 +48,6 @@ def test_a_processor_with_narrower_vectors_gets_the_same_bits(monkeypatch):
     if "+avx2" not in native.processor()[1]:
         pytest.skip("needs AVX2")
     monkeypatch.setattr(native, "processor", lambda: ("haswell", ""))
+    monkeypatch.setattr(machine, "lowered", machine.lowered.__wrapped__)  # without its cache
     for in_unison in (False, True):
         assert np.array_equal(run(starts, in_unison), expected)

@@ -7,6 +7,7 @@ import numpy
 import pytest
 
 from d2l_ext import MLP, final, get_data_ch11, np, sweep
+from d2l_ext.compiler import machine
 from d2l_ext.rules.momentum import init_momentum_states
 from d2l_ext.rules.sgd import sgd
 from d2l_ext.sweeps.stacking import Stacking
@@ -38,6 +39,7 @@ def test_the_audit_finds_a_fault_in_the_compiler(plant, monkeypatch, capsys):
     right = final(sweep(*arguments)).loss.tolist()
     assert capsys.readouterr().err == ""
     plant(monkeypatch)
+    monkeypatch.setattr(machine, "lowered", machine.lowered.__wrapped__)  # without its cache
     assert final(sweep(*arguments)).loss.tolist() == pytest.approx(right, rel=ROUNDING)
     assert "the compiled step and a step on real arrays disagree" in capsys.readouterr().err
     monkeypatch.setattr(Stacking, "audit", lambda *_: None)
