@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from joblib import Parallel, cpu_count, delayed
-from joblib.parallel import ThreadingBackend, get_active_backend
+from joblib.parallel import LokyBackend, get_active_backend
 from tqdm import tqdm
 
 QUIET_SECONDS = 3  # a shorter sweep shows no progress
@@ -35,10 +35,10 @@ def results(
 ) -> Iterator[Any]:
     """Of `job_for(piece)(signal)`, in any order. Jobs that hold Python's lock get no threads."""
     signal, pool = Signal(), ThreadPoolExecutor(workers())
-    backend, chosen = get_active_backend(prefer="threads")
+    backend, chosen = get_active_backend()
     count = min(workers(), len(pieces)) if in_threads and not chosen else None
     try:
-        if count and count > 1 and isinstance(backend, ThreadingBackend):
+        if count and count > 1 and isinstance(backend, LokyBackend):  # so none was chosen
             # joblib looks for results a hundred times a second, which a short sweep would feel.
             started = (pool.submit(lambda x: job_for(x)(signal), piece) for piece in pieces)
             yield from (future.result() for future in as_completed(started))

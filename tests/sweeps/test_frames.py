@@ -8,7 +8,7 @@ import pytest
 from d2l_ext import MLP, final, get_data_ch11, hold_out, sweep, train_ch11, train_concise_ch11
 from d2l_ext.rules.adadelta import adadelta, init_adadelta_states
 from d2l_ext.rules.sgd import init_sgd_states, sgd
-from d2l_ext.sweeps import stacks
+from d2l_ext.sweeps import jobs, stacks
 
 DATA, _ = get_data_ch11(25, 210)
 
@@ -106,6 +106,12 @@ def test_an_interrupt_stops_every_thread(monkeypatch):
         thread.join(30)
         assert not thread.is_alive()
     assert len(calls) < 10**5
+
+
+def test_pieces_run_side_by_side(monkeypatch):
+    monkeypatch.setattr(jobs, "workers", lambda: 2)
+    both = threading.Barrier(2, timeout=30)
+    assert sorted(jobs.results(lambda _: lambda signal: both.wait(), "ab", True)) == [0, 1]
 
 
 def test_a_dask_cluster_gives_the_same_frame():
