@@ -193,8 +193,10 @@ def _twin(rule: Any) -> FunctionType | None:
         return None
     if not (ours := getattr(import_module(f"{_RULES}.{name}"), name, None)):
         return None
-    is_alike = SequenceMatcher(None, _operations(rule), _operations(ours)).ratio() > 0.9
-    return ours if is_alike or rule.__doc__ == ours.__doc__ else None
+    if rule.__doc__ == ours.__doc__:
+        return ours
+    likeness = SequenceMatcher(None, _operations(rule), _operations(ours)).ratio()
+    return ours if likeness > 0.9 else None
 
 
 def _operations(function: FunctionType) -> list[tuple[str, str]]:
