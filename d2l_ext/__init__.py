@@ -21,6 +21,7 @@ _HOMES = {
     "as_torch_optimizer": "export",
     "as_gluon_optimizer": "export",
     "fuse": "compiler.jit",
+    "by_name": "contract.sharing",
     "declare": "contract.terms",
     "get_digits": "data.digits",
     "to_numpy": "backends",

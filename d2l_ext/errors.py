@@ -19,6 +19,10 @@ class MissingHyperparam(UserError, KeyError):
     __str__ = UserError.__str__  # type: ignore[assignment]  # KeyError's would add quotes
 
 
+class Unnamed(UserError, AttributeError):
+    """A rule asked for the name of a parameter that has none."""
+
+
 class UnreadHyperparams(UserError):
     """Settings that the rule never asked for."""
 

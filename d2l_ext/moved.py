@@ -7,10 +7,10 @@ from typing import Any
 
 # For each module of release 0.2.0: the name that a pickle may ask of it, and where that is now.
 _MOVED = {
-    "backends.gluon_optimizers": ("RuleOptimizer", "backends.mxnet.optimizers"),
-    "backends.torch_optimizers": ("RuleOptimizer", "backends.torch.optimizers"),
+    "backends.gluon_optimizers": ("RuleOptimizer", "backends.mxnet.exported"),
+    "backends.torch_optimizers": ("RuleOptimizer", "backends.torch.exported"),
     "backends.gluon_fused": ("FusedAdaDelta", "fused.gluon"),
-    "training.export": ("_unpickled", "export"),
+    "training.export": ("_unpickled", "export.portable"),
 }
 
 

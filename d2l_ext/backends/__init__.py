@@ -6,8 +6,8 @@ Importing it loads none: each is loaded when first asked for.
 import os
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
@@ -138,8 +138,8 @@ def owner(thing: Any) -> Backend | None:
 
 
 def adapter(backend: Any, part: str) -> Any:
-    """A library's "memory" module, a framework's "loader", "network" or "optimizers", or
-    PyTorch's "stack"."""
+    """A library's "memory" module, a framework's "loader", "network", "optimizers" or
+    "exported", or PyTorch's "stack"."""
     return import_module(f"{__name__}.{backend.NAME}.{part}")
 
 
@@ -156,6 +156,11 @@ def seeded(seed: int, leaving: str = "") -> Iterator[None]:
         yield
 
 
+def on(device: Any) -> AbstractContextManager[Any]:
+    """Within it, new tensors are made on that device of PyTorch's, if it is one."""
+    return nullcontext() if getattr(device, "type", "cpu") == "cpu" else device
+
+
 def view(array: Any) -> np.ndarray:
     """The memory of any library's array on the CPU, writable."""
     backend = of(array)
@@ -168,9 +173,10 @@ def type_of(array: Any) -> str:
 
 
 def _readable(array: Any) -> np.ndarray:
-    backend = of(array)
+    backend: Any = of(array)
     if backend and backend.NAME == "torch":
-        array = array.detach().cpu()
+        array = backend.dense(array).cpu()
+        array = array.float() if type_of(array) == "bfloat16" else array  # NumPy has none
     return backend.view(array) if backend else array
 
 
@@ -179,17 +185,30 @@ def to_numpy(array: Any) -> np.ndarray:
     return np.array(_readable(array))
 
 
-def convert(array: Any, backend: Backend) -> Any:
-    """A copy in that library, of the same type of number."""
+def convert(array: Any, backend: Any, dtype: Any = None) -> Any:
+    """A copy in that library, by default of the same type of number. A tensor keeps its device."""
+    if backend.NAME == "torch" and of(array) is backend:
+        return backend.copy(array, dtype)
     values = _readable(array)
-    return backend.array(values, values.dtype)
+    return backend.array(values, dtype or values.dtype)
 
 
 def assign(target: Any, source: Any) -> None:
-    """Copy between arrays of any two libraries."""
-    into, out_of = of(target), of(source)
-    assert into and out_of
+    """Copy between arrays of any two libraries. A scalar and an array of one number are alike."""
+    into: Any = of(target)
     if into.NAME == "torch":  # either may be on a GPU
-        target.detach().copy_(source.detach() if out_of is into else convert(source, into))
+        into.assign(target, source if of(source) is into else view(source))
     else:
-        into.view(target)[...] = out_of.view(source)
+        into.view(target)[...] = _readable(source)
+
+
+def names_of(params: Iterable[Any]) -> list[str | None]:
+    return [getattr(p, "name", None) for p in params]
+
+
+def named(params: Iterable[Any], names: Iterable[str | None]) -> list[Any]:
+    """Parameters that `as_parameter` made, each with its name if it has one."""
+    for p, name in zip(made := list(params), names, strict=True):
+        if name is not None:
+            p.name = name
+    return made

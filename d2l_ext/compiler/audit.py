@@ -24,7 +24,8 @@ def on_real_arrays(
     params, gradients, states, settings = refilled(layout, {**values, **copies})
     hyperparams = Hyperparams(settings)
     with library.stepping():
-        params = list(map(library.as_parameter, params, gradients))
+        names = backends.names_of(layout.params)
+        params = backends.named(map(library.as_parameter, params, gradients), names)
         rule(list(params), states, hyperparams)
         after = Arguments(params, [p.grad for p in params], states, hyperparams.data)
         return {path: backends.view(x) if backends.of(x) else x for path, x in items(after)}

@@ -15,7 +15,7 @@ MOST_PATHS = 600
 _TRIED_IN_FULL = 4  # the last so many decisions of a path are tried in every combination
 _SAMPLED_PATHS = 48
 _NO, _YES = graph.constant(0, WHOLE), graph.constant(1, WHOLE)
-_UNDEFINED = "a number in the rule is undefined, as on dividing by zero, or passes 63 bits"
+UNDEFINED = "a number in the rule is undefined, as on dividing by zero, or passes 63 bits"
 
 
 class Branch(NamedTuple):
@@ -89,7 +89,7 @@ class Paths:
             return _Path(list(path.decisions.items()), {_Fault(explained(failure)): _YES})
         self._has_a_result = True
         for demand in path.demands:
-            results[_Fault(_UNDEFINED, demand)] = graph.apply("equal", demand, _NO)
+            results[_Fault(UNDEFINED, demand)] = graph.apply("equal", demand, _NO)
         results |= {Branch(x, path.decisions[x], line): _YES for x, line in path.lines.items()}
         return _Path(list(path.decisions.items()), results)
 

@@ -106,6 +106,7 @@ class Capture:
         values = {path: self.screen(x) for path, x in items(layout) if path not in slots}
         values |= {path: Stored(slot, slot.detail.kind) for path, slot in slots.items()}
         given = refilled(layout, values)
+        backends.named(given.params, backends.names_of(layout.params))
         for p, gradient in zip(given.params, given.gradients, strict=True):
             p.grad = gradient
         return given

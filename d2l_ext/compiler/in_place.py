@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -46,10 +47,15 @@ class InPlace:
         for path in self._changed & arrays.keys():
             if not arrays[path].flags.writeable:
                 raise UnfitArray(f"{audit.name_of(path)} is read-only")
-        self._extents = [(path, x.nbytes) for path, x in arrays.items()]
+        self._places, self._sizes = list(arrays), [x.nbytes for x in arrays.values()]
         self.written = [at for at, path in enumerate(arrays) if path in self._changed]
         self._fixed = [(at, numbers[k]) for at, k in enumerate(numbers) if k not in slots]
         self._counters = [(at, k) for at, k in enumerate(numbers) if k in self._changed]
+
+        counts_in_states = any(path[0] == STATES for _, path in self._counters)
+        self.is_in_place = not (
+            self._paths.rebound or counts_in_states
+        )  # its states stay the same objects
 
         # The numbers lie in one block, followed by what the probe finds.
         flags = [self._paths.fault, *self._paths.branches.values(), *self._paths.rebound.values()]
@@ -71,7 +77,7 @@ class InPlace:
 
     def _compiled(self, updates: Mapping[Node, Node]) -> Tasks:
         plan = Plan(updates, self._views, own_products=False)
-        return Tasks(plan, self._memory, len(self._extents), self._flushes)
+        return Tasks(plan, self._memory, len(self._sizes), self._flushes, self._library)
 
     def suits(self, numbers: Sequence[Any]) -> bool:
         """Whether all that was recorded as a constant is still the same."""
@@ -89,6 +95,7 @@ class InPlace:
             raise CannotCompile(self._wrong)
         if addresses != self._checked:
             self._refuse_overlaps(addresses)
+            self._checked = addresses
         self._numbers.pack_into(self._memory, 0, *numbers)
         if self._probe:
             self._probe(arrays, addresses)
@@ -124,7 +131,7 @@ class InPlace:
         """Put a copy in each place where the rule would put a new array, and step that."""
         flags = self._flags[1 + len(self._paths.branches) :]
         rebound = set(itertools.compress(self._paths.rebound, flags))
-        for at, (path, _) in enumerate(self._extents):
+        for at, path in enumerate(self._places):
             if path in rebound:
                 copy = backends.convert(arrays[at], self._library)
                 arrays[at], addresses[at] = copy, backends.view(copy).ctypes.data
@@ -155,7 +162,7 @@ class InPlace:
     def _passes_in_miniature(self, arguments: Arguments, numbers: list[Any]) -> bool:
         """An audit copies every array twice. If each number goes its own way, by the same formula
         whatever the shapes, then the leading rows will do."""
-        if sum(size for _, size in self._extents) <= MOST_COPIED_BYTES or not self._formula():
+        if sum(self._sizes) <= MOST_COPIED_BYTES or not self._formula():
             return False
 
         def leading(x: Any) -> Any:
@@ -165,11 +172,12 @@ class InPlace:
             return self._library.array(rows[: 1 + _LEADING // rows[0].size], rows.dtype)
 
         small = map_leaves(leading, arguments)
-        small = small._replace(params=[*map(self._library.as_parameter, *small[:STATES])])
+        params = map(self._library.as_parameter, *small[:STATES])
+        small = small._replace(params=backends.named(params, backends.names_of(arguments.params)))
         arrays = arrays_in(small)
         with suppress(CannotCompile):
             twin = InPlace(self._rule, small, self._flushes)
-            if twin._extents != self._extents and twin._formula() == self._formula():
+            if twin._sizes != self._sizes and twin._formula() == self._formula():
                 addresses = [backends.view(x).ctypes.data for x in arrays]
                 twin.step(small, arrays, addresses, numbers, lambda given: given)
                 return True
@@ -185,11 +193,13 @@ class InPlace:
         ]
 
     def _refuse_overlaps(self, addresses: list[int]) -> None:
+        starts, ends = sorted(addresses), sorted(map(operator.add, addresses, self._sizes))
+        if all(map(operator.le, ends, starts[1:])):
+            return
         reached = written = 0  # the end of all the arrays so far, and of those that are written
         for start, at in sorted(zip(addresses, itertools.count())):
-            path, size = self._extents[at]
+            path, size = self._places[at], self._sizes[at]
             if size and start < (reached if path in self._changed else written):
                 raise UnfitArray(f"{audit.name_of(path)} shares memory with another array")
             reached = max(reached, start + size)
             written = max(written, start + size) if path in self._changed else written
-        self._checked = addresses

@@ -80,7 +80,7 @@ class Fused(Transparent):
         given = Arguments(params, gradients, states, settings)
         try:
             with self._lock:
-                read = self._compiled(given, flushes)
+                read = self._compiled(given, flushes).read
             self._tally.plain_in_a_row = 0
             if is_tracked:
                 hyperparams.unread -= read
@@ -101,11 +101,13 @@ class Fused(Transparent):
     def say(self, notice: str) -> None:
         print(notice, file=sys.stderr)
 
-    def _compiled(self, given: Arguments, flushes: bool) -> set[str]:
-        form: list[Any] = [flushes]
-        arrays: list[Any] = []
-        numbers: list[Any] = []
-        _flatten(given, form, arrays, numbers)
+    def _sorted(self, given: Arguments) -> tuple[list[Any], list[Any], list[Any]]:
+        sorts: Any = backends.names_of(given.params), [], []
+        _flatten(given, *sorts)
+        return sorts
+
+    def _compiled(self, given: Arguments, flushes: bool) -> InPlace:
+        form, arrays, numbers = self._sorted(given)
         self._tally.calls += 1
         try:
             memory = _memory_of(arrays[0].__class__)
@@ -113,7 +115,7 @@ class Fused(Transparent):
         except (AttributeError, IndexError, RuntimeError):
             _refuse_unfit(self.shown(given))
             raise UnfitArray("it was not given dense arrays") from None
-        key = looks, *form
+        key = looks, flushes, *form
         recording = self._kept.get(key)
         if recording is None or not recording.suits(numbers):
             recording = self._record(key, given, flushes)
@@ -122,7 +124,7 @@ class Fused(Transparent):
         except struct.error:
             raise CannotCompile("the rule has a whole number of more than 63 bits") from None
         memory.note_written([arrays[at] for at in recording.written])
-        return recording.read
+        return recording
 
     def _record(self, key: tuple, given: Arguments, flushes: bool) -> InPlace:
         if self._tally.calls in AUDITED_STEPS:  # a helper function may have been mended since
@@ -171,6 +173,30 @@ class QuietlyFused(Fused):
 
     def say(self, notice: str) -> None:
         pass
+
+
+class Attempt(Fused):
+    """For a caller that takes the plain step itself, and has no use for a notice.
+
+    While it passes the same list of states, it must not change that or the parameters' list.
+    """
+
+    __slots__ = ("_known",)
+
+    def took(self, params: Any, gradients: Any, states: Any, settings: Any) -> InPlace | None:
+        try:
+            return self._compiled(Arguments(params, gradients, states, settings), False)
+        except CannotCompile:
+            return None
+
+    def _sorted(self, given: Arguments) -> tuple[list[Any], list[Any], list[Any]]:
+        if given.states is not getattr(self, "_known", [None])[0]:
+            form, arrays, numbers = super()._sorted(Arguments(given.params, [], given.states, {}))
+            self._known = given.states, repr(form), arrays[len(given.params) :], numbers
+        _, known, states, numbers = self._known
+        sorts = [known], [*given.params, *given.gradients, *states], [*numbers]
+        _flatten([given.settings], *sorts)
+        return sorts
 
 
 def _refuse_unfit(given: Arguments) -> None:

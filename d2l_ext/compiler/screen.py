@@ -154,6 +154,8 @@ class Screen:
     def _copy(self, thing: Any) -> Any:
         if id(thing) in (known := _stand_ins(tuple(filter(sys.modules.get, _NAMESPACES)))):
             return known[id(thing)]
+        if isinstance(thing, FunctionType) and hasattr(thing, "passes_values_on"):
+            return thing
         if isinstance(thing, FunctionType) and is_users(thing):
             return self._function(thing)
         if isinstance(thing, Transparent):

@@ -204,7 +204,7 @@ class Symbol:
     `functions` gives the class its methods.
     """
 
-    __slots__ = ("_kind", "_memory", "_route", "grad")
+    __slots__ = ("_kind", "_memory", "_route", "grad", "name")
     __array_ufunc__ = None  # so that NumPy's scalars leave the arithmetic to us
     grad: "Symbol"
 
@@ -219,6 +219,9 @@ class Symbol:
         for view, detail in self._route:
             value = getattr(graph, view)(value, detail)
         return value
+
+    def __deepcopy__(self, memo: dict) -> "Symbol":
+        return Symbol(self._node, self._kind)
 
     def _viewed(self, *route: tuple[str, Any], is_copy: bool = False) -> "Symbol":
         part = type(self)(self._node, self._kind)

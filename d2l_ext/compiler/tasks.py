@@ -13,7 +13,7 @@ import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -84,6 +84,8 @@ end:
 }}
 declare void @llvm.x86.sse.stmxcsr(ptr)
 declare void @llvm.x86.sse.ldmxcsr(ptr)"""
+_WORK_IN_A_TEAM = _WORK.replace(", i64 %leads", "").replace("%leads", "0")
+Team: TypeAlias = Callable[[Any, Any, int], None]  # calls a C function in up to so many threads
 
 
 def thread_limit() -> int:
@@ -114,7 +116,7 @@ def _position(view: View) -> int:
 class _Queue(Writer):
     """Makes each outermost loop a function of its own, and cuts its turns into tasks."""
 
-    def __init__(self, loops: Sequence[Any], bases: Any, flushes: bool) -> None:
+    def __init__(self, loops: Sequence[Any], bases: Any, flushes: bool, team: Team | None) -> None:
         self._tasks: list[tuple[int | None, int, int, int]] = []
         self._held: list[Any] = [bases]  # all that the addresses point to
         self._needed, shared = 0, 0
@@ -131,8 +133,9 @@ class _Queue(Writer):
         self._held.append(table := np.array(self._tasks, np.int64))
         addresses = ctypes.addressof(bases), table.ctypes.data
         self._head = (COUNT * 6)(*[len(table)] * 3, *addresses, _SUBNORMALS_ARE_ZERO * flushes)
-        self._work = native.compiled(_WORK, POINTER, COUNT)
-        self._threads = min(thread_limit(), shared // LEAST_PER_THREAD)
+        self._threads = min(thread_limit(), shared // (LEAST_PER_THREAD // (5 if team else 1)))
+        self._team = team if self._threads > 1 else None
+        self._work = native.compiled(_WORK_IN_A_TEAM if self._team else _WORK, POINTER, COUNT)
 
     def outermost(
         self, length: int, size: int, views: Sequence[View], strides: Sequence[int]
@@ -162,6 +165,9 @@ class _Queue(Writer):
         return self.moved(self.let(f"load ptr, ptr {self.moved('%bases', base, 8)}"), offset)
 
     def __call__(self, arrays: Sequence[Any]) -> None:
+        if self._team:
+            self._head[0] = self._head[1] = 0
+            return self._team(self._work, self._head, self._threads)
         # A helper that comes late finds nothing left to do, so nobody waits for it.
         for _ in range(1, self._threads):
             _helpers(os.getpid(), thread_limit() - 1)(self._help)
@@ -174,14 +180,16 @@ class _Queue(Writer):
 class Tasks:
     """`slots` is the memory of the plan's numbers. With `flushes`, subnormal numbers count as 0."""
 
-    def __init__(self, plan: Plan, slots: np.ndarray, arrays: int, flushes: bool = False) -> None:
+    def __init__(self, plan: Plan, slots: np.ndarray, arrays: int, flushes: bool, library: Any) -> None:
         self._own = slots, aligned(plan.scratch_size), np.frombuffer(plan.tables, np.uint8)
         self._bases = (COUNT * (len(_BASES) + arrays))(*(x.ctypes.data for x in self._own))
         self._addresses = struct.Struct(f"{arrays}q")
+        memory = backends.adapter(library, "memory")
+        team, self._product = getattr(memory, "team", None), getattr(memory, "product", _product)
         self._stages: list[Callable[[Sequence[Any]], None]] = []
         for is_product, (*loops,) in groupby(plan.loops, lambda loop: isinstance(loop, Product)):
             products = (functools.partial(self._multiply, loop) for loop in loops)
-            self._stages += products if is_product else [_Queue(loops, self._bases, flushes)]
+            self._stages += products if is_product else [_Queue(loops, self._bases, flushes, team)]
 
     def __call__(self, arrays: Sequence[Any], addresses: Sequence[int]) -> None:
         self._addresses.pack_into(self._bases, 8 * len(_BASES), *addresses)
@@ -189,11 +197,15 @@ class Tasks:
             stage(arrays)
 
     def _multiply(self, product: Any, arrays: Sequence[Any]) -> None:
-        """By NumPy, whose products suit any size and need no compiling."""
+        """By the library, whose products suit any size and need no compiling."""
 
         def matrix(view: View) -> np.ndarray:
             memory = backends.view([*self._own, *arrays][_position(view)])
             return np.ndarray(view.shape[:2], view.dtype, memory, view.offset, view.strides[:2])
 
-        with np.errstate(all="ignore"):
-            np.matmul(matrix(product.left), matrix(product.right), out=matrix(product.target))
+        self._product(*map(matrix, (product.left, product.right, product.target)))
+
+
+def _product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    with np.errstate(all="ignore"):
+        np.matmul(left, right, out=out)

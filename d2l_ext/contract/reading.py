@@ -49,6 +49,13 @@ def is_users(thing: Any) -> bool:
     return isinstance(thing, FunctionType | ModuleType | type) and is_readers(home_of(thing))
 
 
+def passes_values_on(function: Any) -> Any:
+    """Marks a function of ours that calls the rules among its arguments, and never looks at an
+    array's or a number's value. The compiler may give it symbols, whatever Python it uses."""
+    function.passes_values_on = True
+    return function
+
+
 def adopt(rule: Any) -> None:
     """From now on, the package that this rule comes from is the reader's."""
     rule = inspect.unwrap(getattr(rule, "func", rule))

@@ -1,6 +1,7 @@
 """Make a rule's states for a model's parameters."""
 
 import inspect
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from d2l_ext import backends
-from d2l_ext.backends.nested import arrays_in, leaves, map_arrays, map_parts
+from d2l_ext.backends.nested import arrays_in, leaves, map_arrays, map_leaves, map_parts
 from d2l_ext.errors import UserError
 
 INIT_FORMS = FEATURE_DIM, PARAMS = "feature_dim", "params"
@@ -37,16 +38,30 @@ def states_for(
         from_feature_dim = takes == FEATURE_DIM
         fits_already |= not from_feature_dim
     _refuse_shared_buffers(states)
-    states = map_arrays(backends.to_numpy, states)
     if not fits_already:
+        states = map_arrays(backends.to_numpy, states)
         states = _widened(states, shapes, feature_dim, from_feature_dim)
     for array in arrays_in(states):
-        if array.dtype.kind in "iu" and array.shape in shapes and array.size > 1:
+        is_whole = "int" in backends.type_of(array)
+        if is_whole and tuple(array.shape) in shapes and math.prod(array.shape) > 1:
             raise UserError(
-                f"states holds an array of integers ({array.dtype}), which would cut off every "
-                "fraction written to it: make it with np.zeros(shape), in floats"
+                f"states holds an array of integers ({backends.type_of(array)}), which would cut "
+                "off every fraction written to it: make it with np.zeros(shape), in floats"
             )
-    return map_arrays(lambda values: backend.array(values, values.dtype), states)
+    return map_arrays(lambda values: backends.convert(values, backend), states)
+
+
+def suited(states: Any, p: Any) -> Any:
+    """The states on that parameter's device, and in its precision if that is the higher."""
+
+    def suit(x: Any) -> Any:
+        if not (backend := backends.of(x)):
+            return x
+        if (backends.type_of(x), backends.type_of(p)) == ("float32", "float64"):
+            x = backends.convert(x, backend, np.float64)
+        return x.to(p.device) if backend.NAME == "torch" else x
+
+    return map_leaves(suit, states)
 
 
 def call_init(init: Any, takes: str | None, params: Sequence[Any], feature_dim: int) -> Any:
@@ -132,6 +147,6 @@ def _stretched(part: Any, weights: Any, column: tuple[int, int], shape: tuple[in
             return array.copy()
         if (array != array.flat[0]).any():
             raise UserError(f"the states start with unequal values. {_TAKE_THE_PARAMETERS}")
-        return np.full(shape, array.flat[0], array.dtype)
+        return np.broadcast_to(array.flat[0], shape)
 
     return map_arrays(stretch, part)

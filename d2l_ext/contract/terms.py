@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from fnmatch import fnmatchcase
 from importlib import import_module
 from importlib.util import find_spec
 from numbers import Real
@@ -18,11 +19,20 @@ import numpy as np
 
 from d2l_ext import backends
 from d2l_ext.backends.nested import arrays_in
-from d2l_ext.contract import library, slips
+from d2l_ext.contract import library, parts, slips
 from d2l_ext.contract.cloning import Clone
-from d2l_ext.contract.reading import adopt, functions_in, home_of, instructions, reachable, texts_in
+from d2l_ext.contract.reading import (
+    adopt,
+    closure_of,
+    functions_in,
+    home_of,
+    instructions,
+    reachable,
+    texts_in,
+    words,
+)
 from d2l_ext.contract.settings import RUN_LENGTH, Hyperparams, check_ranges
-from d2l_ext.contract.states import INIT_FORMS, states_for
+from d2l_ext.contract.states import INIT_FORMS, states_for, suited
 from d2l_ext.errors import UserError
 
 Rule: TypeAlias = Callable[[Any, Any, Any], object]
@@ -89,14 +99,21 @@ class Contract:
         adopt(rule)
         self.declared, functions = Declared(), functions_in(rule)
         for thing in reachable(rule):  # what is stated of a wrapper goes before what it wraps
-            if isinstance(stated := inspect.getattr_static(thing, "declared", None), Declared):
+            if isinstance(stated := _stated(thing, "declared"), Declared):
                 self.declared = stated.under(self.declared)
         self.named = texts_in(*functions) | self.declared.settings.keys()  # what it may read
         self.is_shipped = {home_of(f).partition(".")[0] for f in functions} == {"d2l_ext"}
         self.twin = _twin(inspect.unwrap(rule))
         self._ranged = texts_in(*functions_in(self.twin))
+        self.clocks: set[str] = set()  # the hyperparameters in which schedules count
         for function in functions:  # by name, so that a lesson's copy is treated alike
-            self._ranged |= _WRAPPERS.get(function.__code__.co_qualname.partition(".")[0], set())
+            home = function.__code__.co_qualname.partition(".")[0]
+            self._ranged |= _WRAPPERS.get(home, set())
+            if home == "scheduled":
+                self.clocks.add(closure_of(function).get("counter", ""))
+        self._patterns = [x for thing in reachable(rule) for x in _stated(thing, "patterns") or ()]
+        code = (f.__code__ for f in functions_in(rule, states if callable(states) else None))
+        self.reads_names = bool(self._patterns) or any("name" in words(x) for x in code)
         self._guess = ""
 
     def check(self, name: str, value: Any) -> None:
@@ -120,6 +137,12 @@ class Contract:
                     )
                 raise
 
+    def check_names(self, names: Sequence[str | None]) -> None:
+        """Each pattern of a `by_name` must fit one of the model's parameters."""
+        for pattern in self._patterns if all(names) else ():
+            if not any(fnmatchcase(str(name), pattern) for name in names):
+                raise UserError(f"{pattern!r} fits no parameter's name; they are {list(names)}")
+
     def hyperparams(self, given: Any, steps: int | None = None) -> Hyperparams:
         """A checked copy. A rule that asks for the length of the run finds `steps` there."""
         if not isinstance(given, Mapping):
@@ -139,6 +162,7 @@ class Contract:
         feature_dim: int | None,
         network: backends.Backend | None = None,
         otherwise: str | None = None,
+        names: Sequence[str | None] = (),
     ) -> backends.Backend:
         """Whose arrays the rule gets, for parameters like these."""
         if self.declared.library:
@@ -152,9 +176,7 @@ class Contract:
             wary = library.wary if backend.NAME != "numpy" else lambda thing: thing
             things = self.rule, self._states, dict(hyperparams)
             rule, states, settings = Clone(*things, substitute=wary).things
-            copies = [backend.parameter(v, v.dtype) for v in map(backends.to_numpy, params)]
-            for p in copies:
-                backend.set_gradient(p, np.random.default_rng(0).normal(size=tuple(p.shape)))
+            copies = trial_copies(params, names or backends.names_of(params), backend)
             made = states_for(states, self.declared.init, copies, feature_dim, backend)
             rule(copies, made, Hyperparams(settings))
             backend.wait()
@@ -167,22 +189,46 @@ class Contract:
         )
         return chosen
 
-    def states(self, params: Sequence[Any], feature_dim: int | None) -> Any:
+    def states(self, params: Sequence[Any], feature_dim: int | None = None) -> Any:
         """Fresh ones, in the library of `params`."""
-        backend = backends.of(params[0])
-        assert backend
+        try:
+            made = self._made(params, feature_dim)
+        except Exception as error:
+            slips.explain(error, None)
+            raise
+        if len({(backends.type_of(p), getattr(p, "device", None)) for p in params}) == 1:
+            return suited(made, params[0])
+        holes = self.holes(made, params, feature_dim)
+        shared, each = parts.parted(made, holes, params)
+        shared = suited(shared, max(params, key=backends.type_of))
+        return parts.joined(shared, list(map(suited, each, params)), holes, params)
+
+    def _made(self, params: Sequence[Any], feature_dim: int | None) -> Any:
+        backend: Any = backends.of(params[0])
         with backend.stepping():
-            try:
-                return states_for(self._states, self.declared.init, params, feature_dim, backend)
-            except Exception as error:
-                slips.explain(error, None)
-                raise
+            return states_for(self._states, self.declared.init, params, feature_dim, backend)
+
+    def holes(self, states: Any, params: Sequence[Any], feature_dim: int | None = None) -> Any:
+        return parts.holes_in(states, params, lambda few: self._made(few, feature_dim))
 
     def explain(self, error: Exception, first_arguments: tuple[Any, Any, Any] | None) -> None:
         """Word an error of the rule's. The arguments are given if it was in the first step."""
         hint = first_arguments and slips.first_step_hint(error, *first_arguments)
         may_be_the_library = isinstance(error, AttributeError | TypeError) and not self.is_shipped
         slips.explain(error, hint or (self._guess if may_be_the_library else None))
+
+
+def trial_copies(params: Sequence[Any], names: Sequence[Any], backend: backends.Backend) -> list:
+    """With made-up gradients."""
+    values = (np.atleast_1d(backends.to_numpy(p)) for p in params)
+    copies = [backend.parameter(x, np.promote_types(x.dtype, np.float32)) for x in values]
+    for p in copies:
+        backend.set_gradient(p, np.random.default_rng(0).normal(size=tuple(p.shape)))
+    return backends.named(copies, names)
+
+
+def _stated(thing: Any, name: str) -> Any:
+    return inspect.getattr_static(thing, name, None)
 
 
 def _twin(rule: Any) -> FunctionType | None:

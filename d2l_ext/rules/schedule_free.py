@@ -13,8 +13,9 @@ def schedule_free(params, states, hyperparams):
     lr, eps = hyperparams["lr"], hyperparams.get("eps", 1e-8)
     beta1, beta2 = hyperparams.get("beta1", 0.9), hyperparams.get("beta2", 0.999)
     t, decay = hyperparams.get("t", 1), hyperparams.get("weight_decay", 0)
-    total = hyperparams.get("lr_squares", 0) + lr**2
-    c = lr**2 / (total + 1e-30)  # 1 / t at a constant rate; steps of a warm-up count for less
+    peak = max(lr, hyperparams.get("lr_peak", 0))  # the highest rate so far
+    total = hyperparams.get("lr_squares", 0) + peak**2
+    c = peak**2 / (total + 1e-30)  # 1 / t at a constant rate; steps of a warm-up count for less
     for p, (z, x, s) in zip(params, states):
         if t == 1:
             z[:], x[:] = p, p
@@ -23,7 +24,7 @@ def schedule_free(params, states, hyperparams):
         z -= lr * (g / (np.sqrt(s / (1 - beta2**t)) + eps) + decay * p)  # (1) step
         x += c * (z - x)  # (2) average
         p[:] = beta1 * x + (1 - beta1) * z  # (3) where the next gradient is taken
-    hyperparams["t"], hyperparams["lr_squares"] = t + 1, total
+    hyperparams["t"], hyperparams["lr_peak"], hyperparams["lr_squares"] = t + 1, peak, total
 
 
 def averaged_point(params, states, hyperparams):

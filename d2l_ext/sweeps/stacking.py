@@ -34,6 +34,8 @@ class Stacking:
             self._start.settings.update({name: x[0].item() for name, x in swept.items()})
             # A real step raises the rule's own errors, and shows what it adds to its states.
             self.run.advance(np.arange(len(first.data.rows))[None, None, : first.data.batch_size])
+        if stepper.cohorts or not stepper.stand_ins.are_alike or self.run.statistics:
+            raise CannotCompile("")  # too usual for a notice, like dropout
         paths = (path for path, _ in items(self._start) if path[0] == SETTINGS)
         constant = [path for path in paths if path[1] not in swept]
         layouts = self._start, _arguments(stepper)
@@ -50,7 +52,7 @@ class Stacking:
         if not callable(init := self._first.optimizer.states):
             return True
         slots, takes = self.capture.slots_in(PARAMS), self._stepper.contract.declared.init
-        params = list(map(Stored, slots))
+        params = backends.named(map(Stored, slots), backends.names_of(self._stepper.params))
         try:
             with recorded(Recording(self.capture.library)) as path, path.library.stepping():
                 states, _ = call_init(Screen()(init), takes, params, self._first.data.feature_dim)
@@ -105,6 +107,7 @@ def audits(runs: int, steps: int) -> dict[int, int]:
 
 
 def _arguments(stepper: Any) -> Arguments:
-    params = list(map(backends.to_numpy, stepper.params))
+    copies = (backends.convert(p, backends.get("numpy")) for p in stepper.params)
+    params = backends.named(copies, backends.names_of(stepper.params))
     states = map_leaves(lambda x: backends.to_numpy(x) if backends.of(x) else x, stepper.states)
     return Arguments(params, params, states, map_leaves(lambda x: x, stepper.hyperparams.data))

@@ -12,6 +12,7 @@ from d2l_ext.contract.terms import Contract, Rule
 from d2l_ext.training.single import check_it_trained
 from d2l_ext.training.steppers import RuleStepper
 
+_NAMES = ("W1", "b1")
 _WORTH_COMPILING = 500  # steps on NumPy's arrays; a framework's are always too slow for a slider
 
 
@@ -32,21 +33,22 @@ def descend(
     origin = [np.full((1, 1), path[0, 0], np.float32), np.full(1, path[0, 1], np.float32)]
     contract = Contract(trainer_fn, init_states)
     settings = contract.hyperparams(hyperparams, steps)
-    library = contract.library(origin, settings.data, 1, backends.get("numpy"))
+    library = contract.library(origin, settings.data, 1, backends.get("numpy"), names=_NAMES)
     with backends.seeded(0), library.stepping():
-        params = list(map(library.parameter, origin))
-        stepper = RuleStepper(contract, settings, params, library, 1)
+        params = backends.named(map(library.parameter, origin), _NAMES)
+        stepper = RuleStepper(contract, settings, params, library, 1, _NAMES)
         if backends.installed("llvmlite") and (library.NAME != "numpy" or steps > _WORTH_COMPILING):
             from d2l_ext.compiler.jit import QuietlyFused
 
             stepper.rule = QuietlyFused(trainer_fn)
+        params = stepper.params
         for t in range(steps):
             for p, slope in zip(params, gradient(*path[t]), strict=True):
                 if getattr(stepper.rule, "was_plain", True):  # and so may have kept the last one
                     p.grad = library.array(np.full(p.shape, slope))
                 else:
                     library.view(p.grad)[...] = slope
-            stepper.call(params)
+            stepper.call()
             path[t + 1] = [library.view(p).item() for p in params]
         check_it_trained(stepper, origin)
     warn_of_schedule(hyperparams.get(RUN_LENGTH), steps)

@@ -3,8 +3,8 @@
 import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from d2l_ext import backends
 from d2l_ext.backends.nested import leaves, map_arrays, map_leaves
 from d2l_ext.contract.cloning import Clone
 from d2l_ext.contract.settings import Hyperparams
+from d2l_ext.contract.terms import trial_copies
 from d2l_ext.data.batches import Minibatches, Rows
 from d2l_ext.errors import UserError
 from d2l_ext.training.history import History
@@ -22,6 +23,7 @@ from d2l_ext.training.trainable import BuiltInNetwork, Model, Network, OwnNetwor
 
 RECORDABLE = ("params", "gradients", "steps", "states")
 MOST_RECORDED_BYTES = 2 * 10**9
+MEASURED_BATCHES = 50  # for batch norm at the point that is scored, as Schedule-Free's authors take
 
 
 class Run:
@@ -51,16 +53,15 @@ class Run:
 
     def _on_device(self) -> Any:
         """New tensors go where the network is."""
-        is_torchs = self.network.backend and self.network.backend.NAME == "torch"
-        device = self.network.params[0].device if is_torchs else None
-        return device if device and device.type != "cpu" else nullcontext()
+        return backends.on(getattr(self.network.params[0], "device", None))
 
     def advance(self, picks: np.ndarray) -> None:
         params, library = self.network.params, backends.of(self.stepper.params[0])
         assert library
         for positions in picks[0]:
             self.network.backward(self.data.rows.values[positions])
-            self._watch_for_nan(sum(backends.to_numpy(params[-1].grad).ravel()[:1].tolist()))
+            last = next((p.grad for p in params[::-1] if p.grad is not None), 0)
+            self._watch_for_nan(sum(backends.to_numpy(last).ravel()[:1].tolist()))
             before = self._before_a_step() if self._notes else None
             with library.stepping(), self._on_device():
                 self.stepper.step(params, len(positions))
@@ -79,7 +80,8 @@ class Run:
                 self.step_that_made_nan = self._steps
 
     def _before_a_step(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        return _values(self.network.params), _values(p.grad for p in self.network.params)
+        params = self.network.params
+        return _values(params), _values(0 * p if p.grad is None else p.grad for p in params)
 
     def _take_notes(self, before: list[np.ndarray], gradients: list[np.ndarray]) -> None:
         after = _values(self.network.params)
@@ -97,8 +99,34 @@ class Run:
     def scores(self, rows: Rows) -> dict[str, np.ndarray]:
         if not isinstance(self.stepper, RuleStepper):
             return self.network.scores(rows)
+        kept = _values(self.statistics)
         with self.stepper.evaluating(self.network.params):
-            return self.network.scores(rows)
+            self._measure_statistics()
+            scores = self.network.scores(rows)
+        for x, values in zip(self.statistics, kept, strict=True):
+            backends.assign(x, values)
+        return scores
+
+    @property
+    def statistics(self) -> list[Any]:
+        """Batch norm's, if the rule is judged at another point than the one they were taken at."""
+        is_apart = hasattr(getattr(self.stepper, "rule", None), "evaluated_at")
+        return getattr(self.network.adapter, "statistics", []) if is_apart else []
+
+    def _measure_statistics(self) -> None:
+        if not (self.statistics and self._has_stepped()):
+            return
+        network: Any = self.network
+        rows, size, found = self.data.rows.values, self.data.batch_size, []
+        order = np.random.default_rng(0).permutation(len(rows))
+        for batch in np.array_split(order, max(1, len(rows) // size))[:MEASURED_BATCHES]:
+            network.adapter.batch_statistics(network.examples(rows[batch])[0])
+            found.append(_values(self.statistics))
+        for x, values in zip(self.statistics, zip(*found, strict=True), strict=True):
+            backends.assign(x, np.mean(values, axis=0))
+
+    def _has_stepped(self) -> bool:
+        return isinstance(self.stepper, RuleStepper) and self.stepper.steps > 0
 
     def train(
         self, marks: Sequence[int], watch: Callable[[Curves], None] = lambda curves: None
@@ -111,13 +139,15 @@ class Run:
         if isinstance(self.stepper, RuleStepper):
             check_it_trained(self.stepper, self._start)
             self.stepper.settle(self.network.params)
+            self._measure_statistics()
             for own, p in zip(self.stepper.params, self.network.params, strict=True):
                 backends.assign(own, p)
+        is_its_own = backends.of(self.stepper.params[0]) is backends.of(self.network.params[0])
         return History(
             curves.epochs,
             curves.times,
             {name: np.ravel(points).tolist() for name, points in curves.scores.items()},
-            self.stepper.params,
+            self.network.params if is_its_own else self.stepper.params,
             self.stepper.states,
             self.network.module,
             {name: self._over_time(name, notes) for name, notes in self._notes.items() if notes},
@@ -133,8 +163,7 @@ class Run:
         return _differ(self.network.params, self._start)
 
     def unread(self) -> set[str]:
-        has_run = isinstance(self.stepper, RuleStepper) and self.stepper.steps
-        return self.stepper.hyperparams.unread if has_run else set()  # type: ignore[attr-defined]
+        return cast(RuleStepper, self.stepper).hyperparams.unread if self._has_stepped() else set()
 
 
 @contextmanager
@@ -179,7 +208,7 @@ def check_it_trained(stepper: RuleStepper, start: Sequence[np.ndarray]) -> None:
 
 def _written_by_a_step(stepper: RuleStepper) -> list[bool]:
     """Step a copy of the rule on NaN gradients, which leave a mark even when the rate is zero."""
-    params = [stepper.backend.parameter(v, v.dtype) for v in _values(stepper.params)]
+    params = trial_copies(stepper.params, backends.names_of(stepper.params), stepper.backend)
     states = map_arrays(lambda x: backends.convert(x, stepper.backend), stepper.states)
     try:
         (rule,) = Clone(stepper.contract.rule).things

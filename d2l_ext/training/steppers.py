@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
-
-import numpy as np
+from typing import Any, Protocol, cast
 
 from d2l_ext import backends
 from d2l_ext.contract.settings import Hyperparams
 from d2l_ext.contract.terms import Contract
 from d2l_ext.errors import UserError
+from d2l_ext.training.stand_ins import StandIns
 from d2l_ext.training.trainable import Network
 
 
@@ -24,10 +23,7 @@ class Stepper(Protocol):
 
 
 class RuleStepper:
-    """A rule in the book's convention, on copies of its states and hyperparameters.
-
-    If the rule needs another library's arrays, it steps a mirror of the parameters.
-    """
+    """A rule in the book's convention, on copies of its states and hyperparameters."""
 
     def __init__(
         self,
@@ -36,65 +32,64 @@ class RuleStepper:
         params: Sequence[Any],
         backend: backends.Backend,
         feature_dim: int | None = None,
+        names: Sequence[Any] = (),
     ) -> None:
         self.contract, self.rule, self.steps = contract, contract.rule, 0
         self.hyperparams, self.backend = hyperparams, backend
-        self._is_mirror = backends.of(params[0]) is not backend
-        self.params = list(map(self._mirror, params)) if self._is_mirror else list(params)
-        self.states = contract.states(self.params, feature_dim)
-        self._write_back(params)  # the init function may have set them
-
-    def _write_back(self, params: Sequence[Any]) -> None:
-        if self._is_mirror:
-            for own, p in zip(self.params, params, strict=True):
-                backends.assign(p, own)
-
-    def _mirror(self, p: Any) -> Any:
-        values = backends.of(p).view(p)  # type: ignore[union-attr]
-        if self.backend.NAME != "numpy":
-            return self.backend.parameter(values, values.dtype)
-        return self.backend.as_parameter(values, np.zeros_like(values))  # so nothing is copied
-
-    def _gradient_of(self, p: Any) -> Any:
-        """A new array, since a rule may keep it and MXNet reuses its own. Ours keep none."""
-        if self.contract.is_shipped and self.backend.NAME == "numpy":
-            return backends.view(p.grad).view(type(self.params[0]))
-        return backends.convert(p.grad, self.backend) if self._is_mirror else p.grad.copy()
+        self.stand_ins = StandIns(params, names or backends.names_of(params), contract, backend)
+        self.params, self.cohorts = self.stand_ins.params, cast(Any, None)
+        with self.stand_ins:  # the init function may set them
+            self.states = contract.states(self.params, feature_dim)
 
     def step(self, params: Sequence[Any], batch_size: int = 1) -> None:
         """Call it under `self.backend.stepping()`."""
-        if not self._is_mirror:
-            self.params = list(params)
-        for own, p in zip(self.params, params, strict=True):
-            if self._is_mirror:
-                backends.assign(own, p)
-            if self._is_mirror or (self.backend.NAME == "mxnet" and not self.contract.is_shipped):
-                own.grad = self._gradient_of(p)
-        self.call(params)
+        with self.stand_ins:
+            if self.backend.NAME == "mxnet" and not self.contract.is_shipped:
+                for p in self.params:  # the rule may keep it, and MXNet reuses its own
+                    p.grad = None if p.grad is None else p.grad.copy()
+            if self.cohorts or any(p.grad is None for p in self.params):
+                self._step_in_cohorts()
+            else:
+                self.call()
 
-    def call(self, params: Sequence[Any]) -> None:
+    def call(self) -> None:
         """Step, with the gradients that its own parameters have."""
         try:
             self.rule(list(self.params), self.states, self.hyperparams)
-            self._write_back(params)  # MXNet may raise only now
+            if not self.steps:
+                self.backend.wait()  # MXNet may raise only now
         except Exception as error:
             first = None if self.steps else (self.params, self.states, self.hyperparams.data)
             self.contract.explain(error, first)
             raise
         self.steps += 1
 
+    def _step_in_cohorts(self) -> None:
+        if not self.cohorts:
+            from d2l_ext.training.cohorts import Cohorts  # it needs the compiler
+
+            self.cohorts = Cohorts(self.contract, self.params, self.states)
+            self.cohorts.add(range(len(self.params))).steps = self.steps
+            self.cohorts.unread = self.hyperparams.unread
+        self.cohorts.step([{"hyperparams": self.hyperparams.data}])
+        self.states, self.steps = self.cohorts.states(self.cohorts.all[0]), self.steps + 1
+
     def settle(self, params: Sequence[Any]) -> None:
         """Move `params` to the point that counts as the result, if the rule keeps that apart."""
         if hasattr(self.rule, "evaluated_at"):
             with self.backend.stepping():
-                point = self.rule.evaluated_at(list(self.params), self.states, self.hyperparams)
+                if self.cohorts:
+                    point = self.cohorts.point([{"hyperparams": self.hyperparams.data}])
+                else:
+                    point = self.rule.evaluated_at(list(self.params), self.states, self.hyperparams)
                 for p, values in zip(params, point, strict=True):
                     backends.assign(p, values)
 
     @contextmanager
     def evaluating(self, params: Sequence[Any]) -> Iterator[None]:
         """`settle` for a while."""
-        kept = [backends.to_numpy(p) for p in params if hasattr(self.rule, "evaluated_at")]
+        is_apart = hasattr(self.rule, "evaluated_at")
+        kept = [backends.convert(p, backends.of(p)) for p in params if is_apart]
         self.settle(params)
         try:
             yield
@@ -132,5 +127,6 @@ class Optimizer:
             raise UserError("a rule has one rate for all parameters, so it cannot follow lr_mult")
         # On many small layers, NumPy is ten times as fast as MXNet.
         choices = network.backend, "numpy" if len(network.params) > 2 else None
-        library = contract.library(network.params, settings.data, feature_dim, *choices)
-        return RuleStepper(contract, settings, network.params, library, feature_dim)
+        contract.check_names(names := network.names)
+        library = contract.library(network.params, settings.data, feature_dim, *choices, names)
+        return RuleStepper(contract, settings, network.params, library, feature_dim, names)

@@ -53,7 +53,9 @@ class BuiltInNetwork:
 
     def __init__(self, model: Layers, seed: int) -> None:
         self._model = model
-        self.params = [backends.get("numpy").parameter(values) for values in model.initial(seed)]
+        self.names = [f"{'Wb'[at % 2]}{at // 2 + 1}" for at in range(len(model.shapes))]
+        params = map(backends.get("numpy").parameter, model.initial(seed))
+        self.params = backends.named(params, self.names)
         self._values = list(map(np.asarray, self.params))
         self._gradients: Callable[..., list[np.ndarray]] = model.gradients
         # A browser has no compiler.
@@ -88,7 +90,7 @@ class OwnNetwork:
         example = data.examples(data.rows.values[:2])[0]
         adapters = backends.adapter(self.backend, "network")
         self.adapter = adapters.Network(self.module, example, model.device)
-        self.params = self.adapter.params
+        self.params, self.names = self.adapter.params, self.adapter.names
         if not self.params:
             raise UserError("the model has no parameters to train")
         self._output_shape = tuple(self.adapter.outputs(example).shape[1:])

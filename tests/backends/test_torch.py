@@ -241,18 +241,3 @@ def test_an_exported_rule_refuses_what_it_would_get_wrong():
         by_hand(*start(betas=(0.5, 0.5)), TABLE, half_squares)
     with pytest.raises(ValueError, match="too few states"):
         by_hand(*start(lambda params: [(0 * p, 0 * p) for p in params[:2]]), TABLE, half_squares)
-    net, optimizer = start()
-    by_hand(net, optimizer, TABLE, half_squares)
-    net[0].requires_grad_(False)
-    with pytest.raises(ValueError, match="freezing"):
-        by_hand(net, optimizer, TABLE, half_squares)
-
-
-def test_a_checkpoint_that_would_lack_the_rules_memory_says_so():
-    seen, net = [], nn.Linear(5, 1)
-    optimizer = as_torch_optimizer(
-        lambda *given: seen.append(sgd(*given)), None, {"lr": 0.1}, net.parameters()
-    )
-    by_hand(net, optimizer, TABLE, half_squares)
-    with pytest.warns(UserWarning, match="memory outside"):
-        optimizer.state_dict()

@@ -43,7 +43,7 @@ def array(values: Any, dtype: Any = np.float32) -> Any:
 def as_parameter(values: Any, gradient: Any) -> Parameter:
     made = values.as_nd_ndarray().as_np_ndarray()
     made.__class__ = Parameter
-    made.grad = gradient.as_np_ndarray()
+    made.grad = None if gradient is None else gradient.as_np_ndarray()
     return made
 
 

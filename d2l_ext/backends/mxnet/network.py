@@ -6,6 +6,7 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
+from d2l_ext import backends
 from d2l_ext.backends import mxnet as backend
 from d2l_ext.errors import UserError
 
@@ -48,7 +49,13 @@ class Network:
             raise UserError(f"the network never uses {unused[0]}, so Gluon cannot tell its shape")
         self._adding = [p for p in self.learned if p.grad_req == "add"]
         self.params = [backend.as_parameter(p.data(), p.grad()) for p in self.learned]
+        self.names = [p.name for p in self.learned]
+        backends.named(self.params, self.names)
         self._gradients = [p.grad for p in self.params]
+        self._norms: list[Any] = []
+        block.apply(lambda x: isinstance(x, mx.gluon.nn.BatchNorm) and self._norms.append(x))
+        self._norms = [x for x in self._norms if not x._kwargs["use_global_stats"]]
+        self.statistics = [p.data() for x in self._norms for p in (x.running_mean, x.running_var)]
 
     def array(self, values: np.ndarray) -> Any:
         made = backend.array(values, self._dtype)  # Gluon's losses take labels as floats
@@ -64,8 +71,19 @@ class Network:
         with mx.autograd.record():
             mean = loss(self.module(X), y).mean()
         mean.backward()
-        for p, gradient in zip(self.params, self._gradients, strict=True):
-            p.grad = gradient
+        for learned, p, gradient in zip(self.learned, self.params, self._gradients, strict=True):
+            data = learned.data()
+            p.grad, data._fresh_grad = gradient if data._fresh_grad else None, False
+
+    def batch_statistics(self, inputs: np.ndarray) -> None:
+        """Put those of this batch alone in `statistics`."""
+        for x in self.statistics:
+            backend.view(x)[...] = 0
+        with mx.autograd.record():  # Gluon keeps them only on the way back
+            outputs = self.module(self.array(inputs))
+        outputs.backward()
+        for at, x in enumerate(self.statistics):
+            backend.view(x)[...] /= 1 - self._norms[at // 2]._kwargs["momentum"]
 
     @staticmethod
     def default_loss(classifies: bool) -> Any:

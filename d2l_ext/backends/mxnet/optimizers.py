@@ -1,8 +1,7 @@
-"""Gluon's optimizers as steppers, and a rule as one of Gluon's optimizers."""
+"""Gluon's optimizers as steppers."""
 
 import inspect
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 import mxnet as mx
@@ -41,9 +40,10 @@ class BuiltIn:
 
     def step(self, params: Sequence[Any], batch_size: int) -> None:
         for learned, p in zip(self._learned, params, strict=True):
-            backend.view(learned.grad())[...] = backends.to_numpy(p.grad) * batch_size
-            learned.data()._fresh_grad = True  # what a backward pass would have marked
-        self._trainer.step(batch_size)
+            if p.grad is not None:
+                backend.view(learned.grad())[...] = backends.to_numpy(p.grad) * batch_size
+                learned.data()._fresh_grad = True  # what a backward pass would have marked
+        self._trainer.step(batch_size, ignore_stale_grad=True)
         if not self._is_gluons:
             for p, stepped in zip(params, self.params, strict=True):
                 backends.assign(p, stepped)
@@ -89,32 +89,3 @@ class AllAtOnce(mx.optimizer.Optimizer):
 
     def update_multi_precision(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
         self.update(index, weight, grad, state)
-
-
-class RuleOptimizer(AllAtOnce):
-    """The rule's states live here, so `Trainer.save_states` saves them with the optimizer."""
-
-    def __init__(self, portable: Any, learning_rate: float | None, **options: Any) -> None:
-        if options.keys() - {"lr_scheduler", "clip_gradient", "rescale_grad"}:
-            raise UserError(
-                "of Gluon's options, pass only lr_scheduler, clip_gradient or rescale_grad"
-            )
-        super().__init__(learning_rate, **options)
-        self.portable = portable
-
-    def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
-        self._update_count(index)
-        if any(self.param_dict[i].lr_mult != 1 for i in index if i in self.param_dict):
-            raise UserError("a rule has one rate for all parameters, so it cannot follow lr_mult")
-        params = list(map(backend.as_parameter, weight, grad))
-        for p in params:
-            gradient = backend.view(p.grad)
-            gradient *= self.rescale_grad
-            if self.clip_gradient is not None:
-                gradient.clip(-self.clip_gradient, self.clip_gradient, out=gradient)
-        self.portable.step(params, index, self.learning_rate, {})
-
-    def evaluating(self) -> AbstractContextManager[None]:
-        """Within it, the network holds the rule's result: for Schedule-Free, the average."""
-        learned = (p for _, p in sorted(self.param_dict.items()) if p.grad_req != "null")
-        return self.portable.evaluating([backend.as_parameter(p.data(), p.grad()) for p in learned])

@@ -66,9 +66,9 @@ def array(values: Any, dtype: Any = np.float32) -> Array:
     return np.array(values, dtype, order="C").view(Array)
 
 
-def as_parameter(values: np.ndarray, gradient: np.ndarray) -> Array:
+def as_parameter(values: np.ndarray, gradient: np.ndarray | None) -> Array:
     made = values.view(Array)
-    made.grad = gradient.view(Array)
+    made.grad = None if gradient is None else gradient.view(Array)
     return made
 
 

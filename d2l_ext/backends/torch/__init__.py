@@ -2,15 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
 from d2l_ext import backends
-from d2l_ext.errors import UserError
+from d2l_ext.errors import Unnamed, UserError
 
 NAME, LABEL, ARRAY = "torch", "PyTorch", torch.Tensor
+
+
+class Parameter(torch.Tensor):
+    """A tensor that can be given a name. Arithmetic on it gives plain tensors."""
+
+    __torch_function__ = torch.nn.Parameter.__torch_function__  # type: ignore[assignment]
+
+    @cached_property
+    def name(self) -> str:  # type: ignore[override]
+        raise Unnamed("the rule reads p.name: give the optimizer net.named_parameters()")
 
 
 def _on_tensors(operation: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,8 +75,24 @@ def array(values: Any, dtype: Any = np.float32) -> torch.Tensor:
     return torch.as_tensor(np.array(values, dtype, order="C"))
 
 
-def as_parameter(values: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
-    made = values.detach()
+def assign(target: torch.Tensor, source: torch.Tensor | np.ndarray) -> None:
+    if isinstance(source, np.ndarray):
+        source = torch.from_numpy(np.require(source, requirements="CW"))
+    if source.data_ptr() != target.data_ptr():
+        target.detach().copy_(source.detach() if target.ndim else source.detach().reshape(()))
+
+
+def dense(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().to_dense()
+
+
+def copy(tensor: torch.Tensor, dtype: Any) -> torch.Tensor:
+    kind = getattr(torch, np.dtype(dtype).name) if dtype else tensor.dtype
+    return dense(tensor).to(kind, copy=True, memory_format=torch.contiguous_format)
+
+
+def as_parameter(values: torch.Tensor, gradient: torch.Tensor | None) -> torch.Tensor:
+    made = values.detach().as_subclass(Parameter)
     made.grad = gradient
     return made
 
@@ -96,7 +123,8 @@ def stepping() -> Iterator[None]:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
+    kind, count = ("mps", 1) if torch.mps.is_available() else ("cuda", torch.cuda.device_count())
+    with torch.random.fork_rng(range(count), device_type=kind):
         torch.manual_seed(seed % 2**63)
         yield
 
@@ -104,3 +132,5 @@ def seeded(seed: int) -> Iterator[None]:
 def wait() -> None:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
+    if torch.mps.is_available():
+        torch.mps.synchronize()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from d2l_ext.backends import torch as backend
 from d2l_ext.errors import UserError
 
 BASE = torch.nn.Module
@@ -36,7 +37,13 @@ class Network:
         self._switched = [m for m in module.modules() if m.training or not module.training]
         self._like = next(module.parameters(), torch.zeros(0))
         self.outputs(example)  # lazy layers make their parameters once they know the input's shape
-        self.params = [p for p in module.parameters() if p.requires_grad]
+        learned = {
+            name: p for name, p in module.named_parameters() if p.requires_grad and p.numel()
+        }
+        self.names, self.params = list(learned), list(learned.values())
+        norms = (m for m in self._switched if isinstance(m, torch.nn.modules.batchnorm._BatchNorm))
+        self._norms = [m for m in norms if m.track_running_stats]
+        self.statistics = [x for m in self._norms for x in (m.running_mean, m.running_var)]
 
     def array(self, values: np.ndarray) -> torch.Tensor:
         dtype = self._like.dtype if values.dtype.kind == "f" else None
@@ -56,9 +63,20 @@ class Network:
         self.set_training(True)
         with torch.enable_grad():
             mean = loss(self.module(self.array(inputs)), self.array(targets)).mean()
-            gradients = torch.autograd.grad(mean, self.params, materialize_grads=True)
+            gradients = torch.autograd.grad(mean, self.params, allow_unused=True)
         for p, gradient in zip(self.params, gradients, strict=True):
-            p.grad = gradient.clone(memory_format=torch.contiguous_format)  # two may share one
+            p.grad = None if gradient is None else backend.copy(gradient, None)  # two may share one
+
+    @torch.no_grad()
+    def batch_statistics(self, inputs: np.ndarray) -> None:
+        """Put those of this batch alone in `statistics`."""
+        self.set_training(False)
+        kept = [(m, m.momentum, m.num_batches_tracked.clone()) for m in self._norms]
+        for layer in self._norms:
+            layer.training, layer.momentum = True, 1.0
+        self.module(self.array(inputs))
+        for layer, momentum, count in kept:
+            layer.training, layer.momentum, layer.num_batches_tracked = False, momentum, count
 
     @staticmethod
     def default_loss(classifies: bool) -> Any:

@@ -1,9 +1,7 @@
-"""PyTorch's optimizers as steppers, and a rule as one of PyTorch's optimizers."""
+"""PyTorch's optimizers as steppers."""
 
 import inspect
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -52,7 +50,7 @@ class BuiltIn:
             self._optimizer.step()
             return
         for own, p in zip(self.params, params, strict=True):
-            own.grad = backends.convert(p.grad, backend)
+            own.grad = None if p.grad is None else backends.convert(p.grad, backend)
         self._optimizer.step()
         for own, p in zip(self.params, params, strict=True):
             backends.assign(p, own)
@@ -115,70 +113,3 @@ def _rmsprop(params: list[Any], lr: float, gamma: float, eps: float, wd: float) 
 
     rmsprop.register_step_pre_hook(top_up)
     return rmsprop
-
-
-class RuleOptimizer(optim.Optimizer):
-    """Each group of parameters has a run of the rule to itself, with the group's settings."""
-
-    def __init__(self, params: Any, defaults: dict[str, Any], portable: Any) -> None:
-        self._unused = portable
-        self._portables: list[Any] = []
-        super().__init__(params, {"lr": 1.0} | defaults)
-
-    def add_param_group(self, param_group: dict[str, Any]) -> None:
-        own = {key: value for key, value in param_group.items() if key not in _BOOKKEEPING}
-        portable = self._unused.for_group(own, is_first=not self._portables)
-        super().add_param_group(param_group)
-        self._portables.append(portable)
-
-    def _groups(self) -> Iterator[tuple[dict[str, Any], Any, dict[int, Any]]]:
-        """Each group, its rule, and its parameters that are not frozen."""
-        for group, portable in zip(self.param_groups, self._portables, strict=True):
-            yield group, portable, {i: p for i, p in enumerate(group["params"]) if p.requires_grad}
-
-    def step(self, closure: Any = None) -> Any:  # type: ignore[override]
-        with torch.enable_grad():
-            loss = closure() if closure else None
-        for group, portable, learned in self._groups():
-            params = list(learned.values())
-            missing = [p for p in params if p.grad is None]
-            if len(missing) == len(params):
-                continue
-            for p in missing:  # the rule sees all its parameters at every step
-                p.grad = torch.zeros_like(p)
-            settings = {key: group[key] for key in group if key not in _BOOKKEEPING}
-            with torch.device(params[0].device):
-                group.update(portable.step(params, list(learned), settings.pop("lr"), settings))
-        return loss
-
-    @contextmanager
-    def evaluating(self) -> Iterator[None]:
-        """Within it, the network holds the rule's result: for Schedule-Free, the average."""
-        with ExitStack() as stack:
-            for _, portable, learned in self._groups():
-                stack.enter_context(portable.evaluating(list(learned.values())))
-            yield
-
-    def state_dict(self) -> dict[str, Any]:
-        """Tensors and plain values only, which `torch.load` takes with its safe default."""
-        saved = super().state_dict()
-        for group, portable in zip(saved["param_groups"], self._portables, strict=True):
-            if portable.remembers_elsewhere:
-                warnings.warn(
-                    "the rule keeps memory outside its states and hyperparams, and a state_dict "
-                    "cannot hold that: move it there, or save the whole optimizer with pickle",
-                    stacklevel=2,
-                )
-            saved["state"][group["params"][0]] = portable.saved(backend)
-        return saved
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict | {"state": {}})
-        for group, portable in zip(state_dict["param_groups"], self._portables, strict=True):
-            portable.restore(state_dict["state"][group["params"][0]])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_unused": self._unused, "_portables": self._portables}
-
-
-_BOOKKEEPING = {"params", "param_names", "initial_lr", "max_lr", "min_lr"}

@@ -1,0 +1,188 @@
+"""A rule as one of Gluon's optimizers."""
+
+import functools
+import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import mxnet as mx
+
+from d2l_ext import backends
+from d2l_ext.backends import mxnet as backend
+from d2l_ext.backends.mxnet.optimizers import AllAtOnce
+from d2l_ext.backends.nested import map_arrays
+from d2l_ext.errors import UserError
+
+_OPTIONS = {"lr_scheduler", "clip_gradient", "rescale_grad", "begin_num_update", "multi_precision"}
+
+
+class RuleOptimizer(AllAtOnce):
+    """A Trainer would hand over its arrays by type, by context, or one at a time inside a kvstore.
+    A rule needs them all at once, so this gives the Trainer updaters of its own."""
+
+    def __init__(self, portable: Any, **options: Any) -> None:
+        if unknown := options.keys() - _OPTIONS:
+            raise UserError(
+                f"of Gluon's options, pass only {', '.join(sorted(_OPTIONS))}; got {unknown}. "
+                "The rule's lr and weight_decay go in hyperparams."
+            )
+        super().__init__(portable.defaults.get("lr"), **options)
+        self.portable, self.records, self._looks = portable, dict[int, Any](), list[Any]()
+
+    @property
+    def param_dict(self) -> dict[int, Any]:
+        return self._param_dict
+
+    @param_dict.setter
+    def param_dict(self, params: dict[int, Any]) -> None:
+        """A Trainer sets it as it is made, and after loading."""
+        self._param_dict, self._looks = params, []
+        for trainer in {p._trainer for p in params.values()} - {None}:
+            trainer._init_kvstore = functools.partial(_with_our_updaters, trainer)
+        if params and self.portable.older:
+            older, self.portable.older = self.portable.older, {}
+            members = [(at, _parameter(params[at]), params[at].name, 0) for at in older["members"]]
+            self.records = self.portable.migrated(older, members)
+        if params and self.records:
+            self.portable.resume(self._turns(), self.records)
+
+    def _turns(self) -> list[dict[str, Any]]:
+        """Parameters with the same multipliers are a group."""
+        learned = {at: p for at, p in self._param_dict.items() if p._data}
+        looks = [(id(p._data[0]), id(p._grad), p.lr_mult, p.wd_mult) for p in learned.values()]
+        if looks != self._looks:
+            self._groups = list(dict.fromkeys(x[2:] for x in looks))
+            self._params = {at: _parameter(p) for at, p in learned.items()}
+            self._gradients = {at: p.grad for at, p in self._params.items()}
+            self._held = [(p._data[0], p._grad) for p in learned.values()]  # so ids stay theirs
+            self.portable.meet(
+                [
+                    (at, self._params[at], p.name, self._groups.index((p.lr_mult, p.wd_mult)))
+                    for at, p in learned.items()
+                ]
+            )
+            self._looks = looks
+        rate, has_a_rate = self.learning_rate, "lr" in self.portable.defaults
+        options = {"scale": self.rescale_grad}
+        options |= {} if self.clip_gradient is None else {"clip": self.clip_gradient}
+        return [
+            self.portable.turn(self._settings(wd_mult), rate * lr_mult, has_a_rate, **options)
+            for lr_mult, wd_mult in self._groups
+        ]
+
+    def _settings(self, wd_mult: float) -> dict[str, Any]:
+        settings = dict(self.portable.defaults)
+        if wd_mult != 1 and "weight_decay" in self.portable.contract.named:
+            if wd_mult and "weight_decay" not in settings:
+                raise UserError("wd_mult multiplies weight_decay: give that in hyperparams")
+            settings["weight_decay"] = wd_mult * settings.get("weight_decay", 0)
+        return settings
+
+    def step(self, fresh: Sequence[int]) -> None:
+        """With the gradients of the parameters at those positions."""
+        self._update_count(fresh)
+        turns, given = self._turns(), set(fresh)
+        for at, p in self._params.items():
+            p.grad = self._gradients[at] if at in given else None
+            if at in given and p.grad is None:
+                p.grad = self._param_dict[at]._grad[0].tostype("default").as_np_ndarray()
+        self.portable.step(turns, self.records)
+        self._to_other_contexts()
+
+    def update(self, *_: Any) -> None:
+        raise UserError(
+            "a rule's optimizer works in a gluon.Trainer, which knows all its parameters"
+        )
+
+    def _to_other_contexts(self) -> None:
+        for p in self._param_dict.values():
+            for copy in p._data[1:] if p._data and p.grad_req != "null" else ():
+                p._data[0].copyto(copy)
+
+    def eval(self) -> bool:
+        """Put the rule's result in the network: for Schedule-Free, the average."""
+        has_moved = self.portable.eval(self._turns(), self.records)
+        self._to_other_contexts()
+        return has_moved
+
+    def train(self) -> None:
+        """Undo `eval`."""
+        self._turns()
+        self.portable.train(self.records)
+        self._to_other_contexts()
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """`eval` for a while."""
+        has_moved = self.eval()
+        try:
+            yield
+        finally:
+            if has_moved:
+                self.train()
+
+    def saved(self) -> dict[str, Any]:
+        """NumPy's arrays and plain values."""
+        counts = {"num_update": self.num_update, "counts": self._index_update_count, "lr": self.lr}
+        return {
+            "format": self.portable.FORMAT,
+            "records": map_arrays(backends.to_numpy, self.records),
+        } | counts
+
+    def load(self, saved: dict[str, Any]) -> None:
+        self.portable.check_format(saved.get("format"), ())
+        self.records, self.num_update, self.lr = saved["records"], saved["num_update"], saved["lr"]
+        self._index_update_count = self._all_index_update_counts[0] = saved["counts"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = {k: x for k, x in vars(self).items() if not k.startswith("_") or "update_count" in k}
+        return own | {"records": self.saved()["records"]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"records": {}} | state)
+
+
+def _parameter(p: Any) -> Any:
+    """Its arrays on the first context. A sparse gradient is made dense at each step."""
+    if p._stype != "default":
+        raise UserError(f"a rule steps dense arrays, but {p.name} is {p._stype}")
+    gradient = p._grad[0] if p._grad and p._grad_stype == "default" else None
+    backend.view(p._data[0])  # which refuses a GPU's
+    return backends.named([backend.as_parameter(p._data[0], gradient)], [p.name])[0]
+
+
+class _Updater(mx.optimizer.Updater):
+    """Once the gradients are summed, the first context steps for all."""
+
+    def __init__(self, optimizer: RuleOptimizer, is_first: bool) -> None:
+        super().__init__(optimizer)
+        self._is_first = is_first
+
+    def __call__(self, index: Sequence[int], grad: Any, weight: Any) -> None:
+        if self._is_first:
+            self.optimizer.step(index)
+
+    def get_states(self, dump_optimizer: bool = False) -> bytes:
+        own = self.optimizer
+        is_whole = own.portable.remembers_elsewhere(own._turns(), own.records)
+        return pickle.dumps(({}, own) if is_whole else own.saved())
+
+    def set_states(self, states: bytes) -> None:
+        saved = pickle.loads(states)
+        if isinstance(saved, dict):
+            self.optimizer.load(saved)
+        elif isinstance(saved[1], RuleOptimizer):  # with the rule itself, as format 1 always was
+            self.optimizer = saved[1]
+        else:
+            raise UserError(
+                f"these are the states of Gluon's {type(saved[1]).__name__}, not a rule's"
+            )
+
+
+def _with_our_updaters(trainer: Any) -> None:
+    trainer._kvstore_params["update_on_kvstore"] = False
+    trainer._updaters = [
+        _Updater(trainer.optimizer, not at) for at in range(len(trainer._updaters))
+    ]
+    type(trainer)._init_kvstore(trainer)

@@ -1,0 +1,190 @@
+"""A rule behind a framework's optimizer. The framework's records are the truth about its states."""
+
+import pickle
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import cloudpickle
+
+from d2l_ext import backends
+from d2l_ext.contract.cloning import Clone, memory_of
+from d2l_ext.contract.parts import parted
+from d2l_ext.contract.settings import refuse_unread
+from d2l_ext.contract.terms import Contract, Rule, trial_copies
+from d2l_ext.errors import UserError
+from d2l_ext.export.records import FORMAT, TRAINING_POINT
+from d2l_ext.export.run import Member, Records, Run, Turns
+from d2l_ext.training.single import check_it_trained
+from d2l_ext.training.steppers import RuleStepper
+
+
+class Portable:
+    """A framework tells it the model with `meet`, and then gives each step its groups' turns."""
+
+    FORMAT = FORMAT
+
+    def __init__(self, rule: Rule, init_states: Any, hyperparams: Mapping[str, Any]) -> None:
+        self._code = rule, init_states
+        self.contract = Contract(rule, init_states)
+        self.defaults = self.contract.hyperparams(hyperparams).data
+        self.older: dict[str, Any] = {}  # what a pickle of format 1 held
+        self._memory, self._compiled = self._own_memory(), dict[Any, Any]()
+        self._read = set(self.contract.named)
+        self._given: Turns = []
+        self.meet([])
+
+    def meet(self, model: Sequence[tuple]) -> None:
+        """Each parameter is a Member. Call it again whenever any of that changes."""
+        self._model = [Member(*x) for x in model if 0 not in x[1].shape]
+        self._run: Run | None = None
+        if model:
+            self.contract.check_names([x[2] for x in model])
+
+    def step(self, turns: Turns, records: Records) -> None:
+        run = self._current(turns, records)
+        if run and run.is_evaluating:
+            raise UserError(
+                "the network is at the point that is evaluated, where no gradient should be taken: "
+                "call optimizer.train() first, or when resuming, load the network before it"
+            )
+        if run:
+            run.step(turns, records)
+
+    @staticmethod
+    def turn(settings: dict[str, Any], rate: float, has_a_rate: bool, **options: Any) -> Any:
+        """The rate is the rule's own if it was given one, and otherwise scales its step."""
+        if has_a_rate:
+            settings["lr"] = rate
+        elif rate != 1:
+            options["rate"] = rate
+        options["hyperparams"] = settings
+        return options
+
+    def _current(self, turns: Turns, records: Records, joining: bool = True) -> Run | None:
+        if not (self._run and self._run.is_current(records)):
+            joins = (
+                x
+                for x in self._model
+                if records.get(x.key) or (joining and x.param.grad is not None)
+            )
+            members, self._run = list(joins), None
+            if members:
+                keys = {id(x.key) for x in members}
+                outside = [x.param for x in self._model if id(x.key) not in keys]
+                self._run = Run(
+                    self.contract,
+                    members,
+                    turns[0]["hyperparams"],
+                    records,
+                    outside,
+                    self._compiled,
+                )
+        if self._run and turns != self._given:
+            self._follow(self._run, turns)
+        return self._run
+
+    def _follow(self, run: Run, turns: Turns) -> None:
+        """Check each setting that has changed. It goes before the value that the rule put there."""
+        for group, turn in enumerate(turns):
+            settings = turn["hyperparams"]
+            was = self._given[group]["hyperparams"] if group < len(self._given) else {}
+            if settings.keys() - self._read or not (self._given or run.cohorts.holes):
+                self._try(run, settings)
+            for key in (k for k in settings if settings[k] is not was.get(k)):
+                self.contract.check(key, settings[key])
+                for cohort in run.cohorts.all if key in was and was[key] != settings[key] else ():
+                    cohort.counters.pop(key, None) if cohort.group == group else None
+        self._given = turns
+
+    def _try(self, run: Run, settings: Mapping[str, Any]) -> None:
+        """Step copies, to refuse what is already certain before any weight has moved."""
+        doubtful, library = settings.keys() - self._read, run.cohorts.backend
+        states, params = run.cohorts.fresh_shared, run.cohorts.params
+        are_few = isinstance(states, list | tuple) and len(states) < len(params)
+        if doubtful or (are_few and not run.cohorts.holes):
+            contract = Contract(*Clone(*self._code).things)
+            copies = trial_copies(params, [x.name for x in run.members], library)
+            start = list(map(backends.to_numpy, copies))
+            with backends.seeded(0, leaving="mxnet"), library.stepping():
+                trial = RuleStepper(contract, contract.hyperparams(settings), copies, library)
+                trial.step(copies)
+            refuse_unread(trial.hyperparams.unread & doubtful)
+            check_it_trained(trial, start) if are_few else None
+            self._read |= doubtful
+
+    def eval(self, turns: Turns, records: Records) -> bool:
+        """Put the rule's result in the network. Says whether that has changed anything."""
+        run = hasattr(self.contract.rule, "evaluated_at") and self._current(turns, records, False)
+        if not run or run.is_evaluating:
+            return False
+        for x, values in zip(run.members, run.point(turns), strict=True):
+            records[x.key][TRAINING_POINT] = backends.convert(x.param, backends.of(x.param))
+            backends.assign(x.param, values)
+        run.note(records)
+        return True
+
+    def train(self, records: Records) -> None:
+        is_current = self._run and self._run.is_current(records)
+        if is_current and not self._run.is_evaluating:  # type: ignore[union-attr]
+            return
+        for x in self._model:
+            if (values := records.get(x.key, {}).pop(TRAINING_POINT, None)) is not None:
+                backends.assign(x.param, values)
+        if is_current:
+            self._run.note(records)  # type: ignore[union-attr]
+
+    def resume(self, turns: Turns, records: Records) -> bool:
+        """After loading. If the network holds the evaluated point, go back to training.
+
+        Says whether that remains to be done, since the network's weights are yet to be loaded.
+        """
+        self._given = []
+        if not any(TRAINING_POINT in record for record in records.values()):
+            return False
+        run: Any = self._current(turns, records, False)
+        for x, values in zip(run.members, run.point(turns), strict=True):
+            backends.assign(rounded := backends.convert(x.param, backends.of(x.param)), values)
+            if (backends.to_numpy(rounded) != backends.to_numpy(x.param)).any():
+                return True
+        self.train(records)
+        return False
+
+    def _own_memory(self) -> bytes | None:
+        with suppress(UserError):
+            return memory_of(self.contract.rule)
+        return None
+
+    def remembers_elsewhere(self, turns: Turns, records: Records) -> bool:
+        """Whether the rule changes an attribute, a closure or a global. Call it before saving."""
+        run = self._current(turns, records, False)
+        if not run or self._own_memory() == self._memory:
+            return False
+        return run.cohorts.verdict(run.cohorts.all[0], turns) is None  # else the reader changed it
+
+    def check_format(self, number: Any, records: Iterable[Any]) -> None:
+        if number not in (1, FORMAT) or (
+            number == 1 and any(x and "members" not in x for x in records)
+        ):
+            raise UserError("this checkpoint is from another optimizer, or from a later d2l-ext")
+
+    def migrated(self, older: Mapping[str, Any], group: Sequence[tuple]) -> dict[Any, Any]:
+        """The records for one group of format 1, which kept all its states in one nest."""
+        fresh = Run(self.contract, [Member(*x) for x in group], self.defaults, {})
+        cohorts, records = fresh.cohorts, dict[Any, Any]()
+        (cohort,) = cohorts.all
+        cohort.shared, cohorts.each = parted(older["states"], cohorts.holes, cohorts.params)
+        cohort.counters = dict(older["hyperparams"])
+        cohort.steps = max(1, cohort.counters.get("t", 2) - 1)
+        fresh.publish(records)
+        return records
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Plain pickle refuses a wrapped rule.
+        return _unpickled, (cloudpickle.dumps((*self._code, self.defaults)), {})
+
+
+def _unpickled(code: bytes, older: dict[str, Any]) -> Portable:
+    portable = Portable(*pickle.loads(code))
+    portable.older = older
+    return portable

@@ -1,0 +1,123 @@
+"""The parameters that have had a gradient, with their states read out of the records."""
+
+import operator
+from collections.abc import Mapping, MutableMapping, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
+
+from d2l_ext import backends
+from d2l_ext.contract.terms import Contract
+from d2l_ext.export.records import COUNTERS, DIGITS, STEP, TRAINING_POINT, filled, flat, outline
+from d2l_ext.training.cohorts import Cohort, Cohorts
+from d2l_ext.training.stand_ins import StandIns
+
+Records: TypeAlias = MutableMapping[Any, dict[str, Any]]
+Turns: TypeAlias = Sequence[Mapping[str, Any]]  # one for each group
+
+
+class Member(NamedTuple):
+    key: Any  # of its record
+    param: Any
+    name: str | None
+    group: int
+
+
+class Run:
+    """It lasts until somebody changes the records, or a parameter `outside` gets a gradient."""
+
+    def __init__(
+        self,
+        contract: Contract,
+        members: list[Member],
+        settings: Mapping[str, Any],
+        records: Records,
+        outside: Sequence[Any] = (),
+        compiled: dict | None = None,
+    ) -> None:
+        self.members, self._outside = members, outside
+        _, originals, names, _ = zip(*members, strict=True)
+        library = contract.library(
+            originals, settings, None, backends.of(originals[0]), None, names
+        )
+        self._stand_ins = StandIns(originals, names, contract, library)
+        params, held = self._stand_ins.params, [records.get(x.key) or {} for x in members]
+        # An init function may set the weights, which is right only at the start.
+        kept = [
+            backends.convert(p, library) if own else None
+            for p, own in zip(params, held, strict=True)
+        ]
+        with self._stand_ins:
+            states = contract.states(params)
+            for p, values in zip(params, kept, strict=True):
+                backends.assign(p, values) if values is not None else None
+        self.cohorts = cohorts = Cohorts(contract, params, states, compiled)
+        self._outlines = outline([cohorts.fresh_shared, *cohorts.each])
+        found: dict[tuple, Cohort] = {}
+        for at, (x, record) in enumerate(zip(members, held, strict=True)):
+            counters, steps = dict(record.get(COUNTERS, {})), int(record.get(STEP, 0))
+            if (key := (x.group, steps, repr(sorted(counters.items(), key=repr)))) not in found:
+                found[key] = cohorts.add([], x.group)
+                found[key].steps, found[key].counters = steps, counters
+            found[key].members.append(at)
+            found[key].shared = filled(found[key].shared, record, "shared", params[0])
+            cohorts.each[at] = _listed(
+                filled(_bare(cohorts.each[at]), record, "state", params[at]), cohorts.holes
+            )
+            if DIGITS in record and at in self._stand_ins.wider:
+                backends.assign(params[at], record[DIGITS])
+        self.publish(records)
+
+    def step(self, turns: Turns, records: Records) -> None:
+        count = len(self.cohorts.all)
+        with self._stand_ins:
+            self.cohorts.step(turns)
+        if not self.cohorts.was_in_place or len(self.cohorts.all) != count:
+            return self.publish(records)
+        for cohort in self.cohorts.all:
+            for at in cohort.members:
+                self._records[at][STEP] = cohort.steps
+        self._seen = _contents(records)
+
+    def point(self, turns: Turns) -> list[Any]:
+        with self.cohorts.backend.stepping():
+            return self.cohorts.point(turns)
+
+    def publish(self, records: Records) -> None:
+        self._records = [records.setdefault(x.key, {}) for x in self.members]
+        for cohort in self.cohorts.all:
+            for at in cohort.members:
+                record = self._records[at]
+                for key in [key for key in record if str(key).startswith(("state", "shared"))]:
+                    del record[key]
+                record |= {STEP: cohort.steps, COUNTERS: cohort.counters}
+                record.update(
+                    flat(_bare(self.cohorts.each[at]), _bare(self._outlines[1 + at]), "state")
+                )
+                if at in self._stand_ins.wider:
+                    record[DIGITS] = self._stand_ins.params[at]
+            self._records[cohort.members[0]].update(
+                flat(cohort.shared, self._outlines[0], "shared")
+            )
+        self.note(records)
+
+    def note(self, records: Records) -> None:
+        self._seen = _contents(records)
+        self.is_evaluating = any(TRAINING_POINT in record for record in self._records)
+
+    def is_current(self, records: Records) -> bool:
+        now = _contents(records)
+        is_same = len(now) == len(self._seen) and all(map(operator.is_, now, self._seen))
+        return is_same and all(p.grad is None for p in self._outside)
+
+
+def _contents(records: Records) -> list[Any]:
+    return [*records.values(), *chain.from_iterable(map(dict.values, records.values()))]
+
+
+def _bare(entries: list[Any]) -> Any:
+    """Most rules have one entry for each parameter, and its keys need not say so."""
+    return entries[0] if len(entries) == 1 else entries
+
+
+def _listed(bare: Any, holes: Sequence[Any]) -> list[Any]:
+    return [bare] if len(holes) == 1 else bare

@@ -1,0 +1,209 @@
+"""Step parameters that differ in their settings, or in which steps gave them a gradient."""
+
+import copy
+import functools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from d2l_ext import backends
+from d2l_ext.backends.nested import arrays_in, leaves, map_arrays
+from d2l_ext.compiler.jit import Attempt
+from d2l_ext.contract.cloning import Clone
+from d2l_ext.contract.parts import joined, parted
+from d2l_ext.contract.settings import Hyperparams
+from d2l_ext.contract.terms import Contract
+from d2l_ext.errors import UserError
+from d2l_ext.training import turns
+
+_MOST_PATTERNS = 20  # of missing gradients that are compiled, for a rule that needs all parameters
+
+
+@dataclass(eq=False)
+class Cohort:
+    """Parameters of one group that have had a gradient at the same steps."""
+
+    members: list[int]
+    group: int
+    shared: Any  # the states that belong to no one parameter
+    steps: int = 0
+    counters: dict[str, Any] = field(default_factory=dict)  # what the rule put in hyperparams
+    rule: Any = None  # its own copy, if the rule may remember something
+
+
+class Cohorts:
+    """A rule that treats each parameter alone is called for each cohort. Any other is shown all
+    the parameters in each call, so that what it sums over them is the whole model's.
+
+    With a dictionary `compiled`, steps are compiled where they can be, and the code is kept there.
+    """
+
+    def __init__(
+        self, contract: Contract, params: list[Any], states: Any, compiled: dict | None = None
+    ) -> None:
+        self.contract, self.params, self._compiled = contract, params, compiled
+        self.backend: Any = backends.of(params[0])
+        self.holes = contract.holes(states, params)
+        self.fresh_shared, self.each = parted(states, self.holes, params)
+        self.all: list[Cohort] = []
+        self._ready: dict[Cohort, tuple] = {}  # the arguments of its last call, if they still hold
+        self.unread: set[str] = set()
+        self.was_in_place = False  # whether the last step put no new value in the states
+        self._verdicts: dict[tuple, bool | None] = {} if compiled is None else compiled
+        self._form = repr(self.holes), tuple(tuple(p.shape) for p in params)
+
+    def add(self, members: Iterable[int], group: int = 0) -> Cohort:
+        self.all.append(Cohort(list(members), group, self._copied(self.fresh_shared)))
+        return self.all[-1]
+
+    def _copied(self, states: Any) -> Any:
+        return map_arrays(lambda x: backends.convert(x, self.backend), states)
+
+    def states(self, cohort: Cohort) -> Any:
+        return joined(cohort.shared, self.each, self.holes, self.params)
+
+    def step(self, groups: Sequence[Mapping[str, Any]]) -> None:
+        """Each group is given as a turn. A parameter whose gradient is None stays as it is."""
+        gradients = [p.grad for p in self.params]
+        missing = {at for at, gradient in enumerate(gradients) if gradient is None}
+        live = self._split(missing) if missing else self.all
+        if len(self.all) > 1:
+            self._set_the_clocks()
+        plays = {c: self.turn(c, groups) for c in live}
+        self.was_in_place = True
+        if len(self.all) == 1 or (live and self.verdict(live[0], groups)):
+            for c in live:
+                self._alone(c, plays[c], gradients)
+        elif live:
+            self._together(plays, missing)
+        for c, turn in plays.items():
+            given = groups[c.group]["hyperparams"]
+            for key, value in turn["hyperparams"].items():
+                if key in c.counters or value is not given.get(key):
+                    c.counters[key] = value
+            c.steps += 1
+
+    def point(self, groups: Sequence[Mapping[str, Any]]) -> list[Any]:
+        """What the rule's `evaluated_at` gives. A parameter that has taken no step is its own."""
+        point = list(self.params)
+        for c in (c for c in self.all if c.steps):
+            settings = Hyperparams(self.turn(c, groups)["hyperparams"])
+            rule: Any = c.rule or self.contract.rule
+            whole = list(rule.evaluated_at(list(self.params), self.states(c), settings))
+            for at in c.members:
+                point[at] = whole[at]
+        return point
+
+    def turn(self, cohort: Cohort, groups: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        group = groups[cohort.group]
+        return {**group, "hyperparams": group["hyperparams"] | cohort.counters}
+
+    def _split(self, missing: set[int]) -> list[Cohort]:
+        """Those that have gradients. The others fall behind, and count for themselves."""
+        for c in list(self.all):
+            if 0 < len(idle := [at for at in c.members if at in missing]) < len(c.members):
+                c.members = [at for at in c.members if at not in missing]
+                self._ready.pop(c, None)
+                own = {"shared": self._copied(c.shared), "counters": copy.deepcopy(c.counters)}
+                rule = c.rule and Clone(c.rule).things[0]
+                self.all.append(replace(c, members=idle, rule=rule, **own))
+        return [c for c in self.all if c.members[0] not in missing]
+
+    def _set_the_clocks(self) -> None:
+        """A schedule follows the whole run, whichever steps a parameter has missed."""
+        keys = {key for c in self.all for key in c.counters} if self.contract.clocks else ()
+        for key in (k for k in keys if str(k).rpartition(".")[2] in self.contract.clocks):
+            latest = max(c.counters.get(key, 0) for c in self.all)
+            for c in self.all:
+                c.counters[key] = latest
+
+    def verdict(self, cohort: Cohort, groups: Sequence[Mapping[str, Any]]) -> bool | None:
+        """Whether the rule treats each parameter alone, or None if it cannot be recorded."""
+        rule, turn = self.contract.rule, self.turn(cohort, groups)
+        key = "verdict", self._form, *turn["hyperparams"]
+        if key not in self._verdicts:
+            states = [cohort.shared, *self.each]
+            verdict = turns.treats_each_alone(rule, self.holes, self.params, states, turn)
+            self._verdicts[key] = verdict
+        for at, c in enumerate(self.all if self._verdicts[key] is None else ()):
+            c.rule = c.rule or (Clone(rule).things[0] if at else rule)
+        return self._verdicts[key]
+
+    def _alone(self, cohort: Cohort, turn: dict[str, Any], gradients: list[Any]) -> None:
+        members = cohort.members
+        if cohort not in self._ready:
+            call = self._call((self._form, *members), turns.one_turn, self.contract.rule, self.holes)
+            states = [cohort.shared, *(self.each[at] for at in members)]
+            self._ready[cohort] = call, [self.params[at] for at in members], states
+        call, params, states = self._ready[cohort]
+        if not self._took(call, params, [gradients[at] for at in members], states, turn):
+            cohort.shared = self._ready.pop(cohort)[2][0]
+            for at, part in zip(members, states[1:], strict=True):
+                self.each[at] = part
+
+    def _together(self, plays: dict[Cohort, dict[str, Any]], missing: set[int]) -> None:
+        self._ready.clear()
+        # Newcomers go first. The last has the highest rate, and its shared states are everyone's.
+        order = sorted(plays, key=lambda c: (c.steps > 0, plays[c]["hyperparams"].get("lr", 1)))
+        shown = sorted(at for c in self.all if c.steps or c in plays for at in c.members)
+        is_under_way = any(c.steps for c in self.all)
+        if is_under_way and not order[0].steps and not self._is_common(order[-1].shared):
+            raise UserError(
+                "a parameter has had its first gradient, but the rule's states have no place for "
+                "it. Make them a list with an entry for each parameter, such as an empty dictionary"
+            )
+        place = {at: position for position, at in enumerate(shown)}
+        cast = tuple(
+            (self.all.index(c), is_under_way and not c.steps, *map(place.get, c.members))
+            for c in order
+        )
+        rules = tuple(c.rule or self.contract.rule for c in order)
+        params, idle = [self.params[at] for at in shown], missing.intersection(shown)
+        states = [[c.shared for c in self.all], *(self.each[at] for at in shown)]
+        try:
+            for at in idle:
+                self.params[at].grad = self.backend.function("zeros_like")(self.params[at])
+            key = self._form, cast
+            is_worth_it = key in (kept := self._compiled or {}) or len(kept) < _MOST_PATTERNS
+            call = self._call(is_worth_it and key, turns.in_turns, rules, self.holes, cast)
+            in_order = dict(enumerate(map(plays.get, order)))
+            self._took(call, params, [p.grad for p in params], states, in_order)
+        finally:
+            for at in idle:
+                self.params[at].grad = None
+        for at, part in zip(shown, states[1:], strict=True):
+            self.each[at] = part
+        for c, shared in zip(self.all, states[0], strict=True):
+            c.shared = shared
+        leader = max(self.all, key=lambda c: (c.steps > 0, c is order[-1], c in plays))
+        if self._is_common(leader.shared):
+            for c in self.all:
+                c.shared = turns.overwritten(c.shared, leader.shared)
+
+    def _is_common(self, shared: Any) -> bool:
+        """Only numbers that were there from the start. Else it may hold single parameters' states,
+        and so each cohort keeps its own."""
+        has_grown = len([*leaves(shared)]) != len([*leaves(self.fresh_shared)])
+        return not has_grown and all(math.prod(x.shape) == 1 for x in arrays_in(shared))
+
+    def _call(self, key: Any, *parts: Any) -> Any:
+        """The function with its first arguments, to be compiled if it has a key."""
+        plain = functools.partial(*parts)
+        if self._compiled is None or not key:
+            return plain
+        return self._compiled.get(key) or self._compiled.setdefault(key, Attempt(plain))
+
+    def _took(self, call: Any, params: list, gradients: list, *others: Any) -> bool:
+        """Take the step. Says whether the states are the same objects as before."""
+        recording = isinstance(call, Attempt) and call.took(params, gradients, *others)
+        if not recording:
+            try:
+                with self.backend.stepping(), backends.on(getattr(params[0], "device", None)):
+                    getattr(call, "__wrapped__", call)(params, *others, self.unread)
+            except Exception as error:
+                self.contract.explain(error, None)
+                raise
+        is_in_place = bool(recording and recording.is_in_place)
+        self.was_in_place &= is_in_place
+        return is_in_place

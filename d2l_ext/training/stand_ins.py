@@ -1,0 +1,74 @@
+"""What a rule steps in place of a parameter that it could not take as it is."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from d2l_ext import backends
+from d2l_ext.contract.terms import Contract
+from d2l_ext.errors import UserError
+
+
+class StandIns:
+    """`params` is the originals as a rule needs them: in its library, with at least one axis, in
+    float32 or wider, dense, and named. Most are the originals themselves.
+
+    A step is taken `with` it, which carries values and gradients there, and values back.
+    """
+
+    def __init__(
+        self, originals: Sequence[Any], names: Sequence[Any], contract: Contract, backend: Any
+    ) -> None:
+        self.originals, self.params, self._backend = list(originals), list(originals), backend
+        self._source: Any = backends.of(originals[0])
+        self._may_keep_gradients = not contract.is_shipped
+        self._pairs: list[tuple[Any, Any, bool]] = []
+        self.wider: set[int] = set()  # these hold digits that their originals cannot
+        types = list(map(backends.type_of, originals))
+        least = "float64" if backend.NAME == "mxnet" and "float64" in types else "float32"
+        for at, (p, name, kind) in enumerate(zip(originals, names, types, strict=True)):
+            if "float" not in kind:
+                raise UserError(f"a rule steps real numbers, but parameter {name or at} is {kind}")
+            dtype = "float64" if kind == "float64" else least  # MXNet cannot mix them
+            self.wider |= {at} if dtype != kind else set()
+            is_usual = at not in self.wider and all(map(self._is_dense, (p, p.grad)))
+            lacks_a_name = contract.reads_names and self._source.NAME == "torch"
+            if not (is_usual and p.ndim and backend is self._source) or lacks_a_name:
+                shares = is_usual and backend.NAME in ("numpy", self._source.NAME)
+                own = backend.as_parameter(self._fitted(p, dtype, shares), None)
+                self.params[at] = backends.named([own], [name])[0]
+                self._pairs.append((p, own, shares))
+        self.are_alike = not self.wider and all(p.ndim for p in originals)
+
+    def _is_dense(self, x: Any) -> bool:
+        if x is None or self._source.NAME != "torch":
+            return True
+        return not x.is_sparse and (x.is_contiguous() or not x.is_cpu)
+
+    def _fitted(self, x: Any, dtype: str, shares: bool = False) -> Any:
+        if not x.ndim and self._source.NAME == "mxnet":  # whose reshape needs its NumPy mode
+            x, shares = backends.view(x).reshape(1), False
+        if not (shares and self._is_dense(x)):
+            x = backends.convert(x, self._backend, np.dtype(dtype))
+        elif self._backend is not self._source:
+            x = backends.view(x).view(backends.get("numpy").Array)  # type: ignore[attr-defined]
+        return x if x.ndim else x.reshape(1)
+
+    def __enter__(self) -> None:
+        for p, own, shares in self._pairs:
+            dtype = backends.type_of(own)
+            if backends.type_of(p) == dtype:
+                backends.assign(own, p)
+            else:  # keep the further digits, except where somebody has changed the original
+                now = self._fitted(p, dtype)
+                backends.assign(p, own)
+                with self._backend.stepping():
+                    is_same = self._fitted(p, dtype) == now
+                    backends.assign(own, self._backend.function("where")(is_same, own, now))
+            shares &= self._backend is self._source or not self._may_keep_gradients
+            own.grad = None if p.grad is None else self._fitted(p.grad, dtype, shares)
+
+    def __exit__(self, *_: Any) -> None:
+        for p, own, _shares in self._pairs:
+            backends.assign(p, own)
