@@ -20,14 +20,23 @@ import numpy as np
 from benchmarks.timing import print_table, seconds
 from d2l_ext import as_gluon_optimizer, as_torch_optimizer, backends, native
 
-_BLOCK = [(1536, 512), (1536,), (512, 512), (512,), (2048, 512), (2048,), (512, 2048), *[(512,)] * 5]
+_BLOCK = [
+    (1536, 512),
+    (1536,),
+    (512, 512),
+    (512,),
+    (2048, 512),
+    (2048,),
+    (512, 2048),
+    *[(512,)] * 5,
+]
 MODELS = {
     "0.5M": [(500, 784), (500,), (300, 500), (300,), (10, 300), (10,)],
     "25M": _BLOCK * 8,  # a transformer of eight layers
     "200 arrays": [(32, 32), (32,)] * 100,
 }
 LR = 1e-4
-# Our settings, PyTorch's class, and Gluon's name. The last two have no twin, and meet AdamW or Adam.
+# Our settings, PyTorch's class, and Gluon's name. The last two have no twin, and meet Adam's.
 RULES: dict[str, tuple[dict[str, float], str, str | None]] = {
     "sgd": ({}, "SGD", "sgd"),
     "momentum": ({"momentum": 0.9}, "SGD", "sgd"),
@@ -47,7 +56,11 @@ Step = Callable[[], float]  # takes one, and gives its seconds
 
 def ours(name: str) -> tuple[Any, Any, dict[str, float]]:
     module = import_module(f"d2l_ext.rules.{name}")
-    return getattr(module, name), getattr(module, f"init_{name}_states"), {"lr": LR} | RULES[name][0]
+    return (
+        getattr(module, name),
+        getattr(module, f"init_{name}_states"),
+        {"lr": LR} | RULES[name][0],
+    )
 
 
 def momentum_of(name: str) -> dict[str, float]:
@@ -73,12 +86,18 @@ def on_torch(name: str, shapes: list, compiles: bool) -> Iterator[tuple[str, Ste
 
     def peer(params: list, **kind: bool) -> Callable[[], Any]:
         if name != "muon":
-            return getattr(torch.optim, RULES[name][1])(params, LR, **momentum_of(name), **kind).step
+            return getattr(torch.optim, RULES[name][1])(
+                params, LR, **momentum_of(name), **kind
+            ).step
         matrices = torch.optim.Muon([p for p in params if p.ndim == 2], LR)
         rest = torch.optim.Adam([p for p in params if p.ndim < 2], LR, fused=True)
 
         def step() -> None:
-            with mock.patch.object(torch.Tensor, "bfloat16", lambda x: x.clone()) if kind else nullcontext():
+            with (
+                mock.patch.object(torch.Tensor, "bfloat16", lambda x: x.clone())
+                if kind
+                else nullcontext()
+            ):
                 matrices.step()
             rest.step()
 

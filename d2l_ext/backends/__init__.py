@@ -187,7 +187,7 @@ def to_numpy(array: Any) -> np.ndarray:
 
 def convert(array: Any, backend: Any, dtype: Any = None) -> Any:
     """A copy in that library, by default of the same type of number. A tensor keeps its device."""
-    if backend.NAME == "torch" and of(array) is backend:
+    if backend.NAME == "torch" and isinstance(array, backend.ARRAY):
         return backend.copy(array, dtype)
     values = _readable(array)
     return backend.array(values, dtype or values.dtype)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from d2l_ext import native
 from d2l_ext.compiler import graph
 from d2l_ext.compiler.graph import DOUBLE, FLOAT, WHOLE, Node
 from d2l_ext.compiler.lowering import WIDTH, Elementwise, Loop, Plan, Product, Reduction, View
@@ -47,9 +48,8 @@ class Vector(NamedTuple):
         return f"{self.type} {self.name}"
 
 
-def assemble(plan: Plan, lanes: int, accumulators: int) -> str:
-    """`accumulators` is how many vectors of float32 a matrix product may keep in registers."""
-    code = Writer(accumulators)
+def assemble(plan: Plan, lanes: int) -> str:
+    code = Writer()
     with code.loop("%groups") as (group, _):
         code.add("%slots = getelementptr i8, ptr %memory, i64 " + code.times(group, "%group_size"))
         with code.loop("%steps") as (step, _):
@@ -78,8 +78,7 @@ def _merged_axes(views: Sequence[View]) -> list[tuple[int, list[int]]]:
 
 
 class Writer:
-    def __init__(self, accumulators: int = 0) -> None:
-        self._accumulators = accumulators
+    def __init__(self) -> None:
         self.begin()
 
     def begin(self) -> None:
@@ -253,28 +252,29 @@ class Writer:
                 self.store(values[x], *place)
 
     def reduction(self, loop: Reduction) -> None:
-        source, dtype = loop.source, loop.target.dtype
-        views = [replace(source, shape=loop.target.shape), loop.target]
-        for (first, target), (stride, target_stride), width in self.vectors(views):
-            neutral = _literal(_NEUTRAL[loop.op], dtype, width)
-            with self.loop(source.shape[loop.axis], [neutral]) as (at, total):
-                pointer = self.moved(first, at, source.strides[loop.axis])
-                term = self.cast(self.load(pointer, stride, source.dtype, width), dtype)
-                total[0] = self.operate(loop.op, total[0], term)
-            self.store(total[0], target, target_stride)
+        dtype, length = loop.target.dtype, loop.factors[0].shape[loop.axis]
+        views = [*(replace(x, shape=loop.target.shape) for x in loop.factors), loop.target]
+        for pointers, strides, width in self.vectors(views):
+            with self.loop(length, [_literal(_NEUTRAL[loop.op], dtype, width)]) as (at, total):
+                terms = [
+                    self.load(self.moved(first, at, x.strides[loop.axis]), stride, x.dtype, width)
+                    for x, first, stride in zip(loop.factors, pointers, strides, strict=False)
+                ]
+                term = self.operate("multiply", *terms) if terms[1:] else terms[0]
+                total[0] = self.operate(loop.op, total[0], self.cast(term, dtype))
+            self.store(total[0], pointers[-1], strides[-1])
 
     def product(self, loop: Product) -> None:
         """A tile of the result stays in registers while the inner index runs."""
         a, b, c = loop.left, loop.right, loop.target
         rows, columns, lanes = c.shape
         across = WIDTH // lanes  # columns in one vector
-        room = self._accumulators * 4 // c.itemsize
+        room = (24 if "+avx512f" in native.processor()[1] else 6) * 4 // c.itemsize  # vectors
         wide = min(max(1, math.isqrt(room) - (room < 16)), -(-columns // across))
         tall = min(room // wide, 10)
         tall = -(-rows // -(-rows // tall))  # even tiles
-        starts = [self.start_of(view) for view in (a, b, c)]
         by_column, by_row = (0, b.strides[1], c.strides[1]), (a.strides[0], 0, c.strides[0])
-        for strip, count in self.tiles(columns, wide * across, starts, by_column):
+        for strip, count in self.outermost(columns, wide * across, (a, b, c), by_column):
             pieces = [(j, min(across, count - j) * lanes) for j in range(0, count, across)]
             for corner, height in self.tiles(rows, tall, strip, by_row):
                 self._tile(loop, corner, height, pieces)

@@ -108,31 +108,33 @@ def splice(x: Node, taken: Window, values: Node) -> Node:
 
 
 def reduce(op: str, x: Node, axes: Iterable[int]) -> Node:
-    """Keeps the axes, with length one. A sum is taken in float64 and rounded once."""
-    axes, result = sorted(axes), x
+    """Keeps the axes, with length one. A sum is taken in float64 and rounded once.
+
+    A sum of products takes both factors, so that the products need no memory.
+    """
+    is_a_dot = (op, x.op) == ("sum", "multiply") and all(a.shape == x.shape for a in x.args)
+    axes, factors = sorted(axes), x.args if is_a_dot else [x]
     shape = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
     if math.prod(shape) == 1:
-        result, axes = reshape(x, (x.size,)), [0]
+        factors, axes = [reshape(a, (x.size,)) for a in factors], [0]
     for axis in axes:
-        result = _along(op, result, axis)
-    return cast(reshape(result, shape), x.dtype)
+        factors = [_along(op, factors, axis)]
+    return cast(reshape(factors[0], shape), x.dtype) if axes else x
 
 
-def _along(op: str, x: Node, axis: int) -> Node:
-    *rows, length = x.shape
+def _along(op: str, factors: Sequence[Node], axis: int) -> Node:
+    *rows, length = (x := factors[0]).shape
     if axis < len(rows) or length < 4 * _STRANDS:
         shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
-        return (
-            x
-            if shape == x.shape
-            else node(op, [x], shape, DOUBLE if op == "sum" else x.dtype, axis)
-        )
+        if shape == x.shape:
+            return apply("multiply", *factors) if factors[1:] else x
+        return node(op, factors, shape, DOUBLE if op == "sum" else x.dtype, axis)
     even, each_row = length - length % _STRANDS, tuple(map(range, rows))
-    strands = reshape(window(x, (*each_row, range(even))), (*rows, -1, _STRANDS))
-    total = _along(op, reshape(_along(op, strands, axis), (*rows, _STRANDS)), axis)
+    strands = [reshape(window(a, (*each_row, range(even))), (*rows, -1, _STRANDS)) for a in factors]
+    total = _along(op, [reshape(_along(op, strands, axis), (*rows, _STRANDS))], axis)
     if even == length:
         return total
-    rest = _along(op, window(x, (*each_row, range(even, length))), axis)
+    rest = _along(op, [window(a, (*each_row, range(even, length))) for a in factors], axis)
     return apply(REDUCTIONS[op], total, cast(rest, total.dtype))
 
 
@@ -174,6 +176,19 @@ def substituted(
             new[x] = new[x.args[1 if decisions[x.args[0]] else 2]]
         elif x not in new:
             new[x] = node(x.op, [new[a] for a in x.args], x.shape, x.dtype, x.detail)
+    return [new[x] for x in outputs]
+
+
+def by_reciprocals(outputs: Iterable[Node]) -> list[Node]:
+    """An array is divided by a Python number as PyTorch does it on a GPU: quicker, and off by up
+    to one last place."""
+    outputs, new = list(outputs), dict[Node, Node]()
+    for x in in_order(outputs):
+        op, args = x.op, [new[a] for a in x.args]
+        if op == "divide" and x.shape and (args[1].op, args[1].shape) == ("cast", ()):
+            inverse = apply("divide", constant(1), cast(args[1].args[0], DOUBLE))
+            op, args[1] = "multiply", cast(inverse, x.dtype)
+        new[x] = node(op, args, x.shape, x.dtype, x.detail)
     return [new[x] for x in outputs]
 
 

@@ -23,6 +23,7 @@ from d2l_ext.compiler.tasks import Tasks
 AUDITED_STEPS = {1, 2, *(16**k for k in range(1, 16))}  # and the first step on each branch
 MOST_COPIED_BYTES = 2**24  # by an audit, where the leading rows of each array can stand for it
 _LEADING = 4_000  # numbers
+_MOST_OWN_PRODUCT = 64**3  # multiplications; for more, a call to the library pays
 _AUDITED_PATHS, _MOST_VARIANTS = 32, 4096
 
 
@@ -34,8 +35,8 @@ class InPlace:
     """A probe, which writes to no array, finds the path that a step will take and whether it would
     fail. The step itself is compiled for each path that plain numbers decide."""
 
-    def __init__(self, rule: Any, arguments: Arguments, flushes: bool) -> None:
-        self._rule, self._flushes = rule, flushes
+    def __init__(self, rule: Any, arguments: Arguments, flushes: bool, is_exact: bool) -> None:
+        self._rule, self._flushes, self._is_exact = rule, flushes, is_exact
         self._library = cast(backends.Backend, backends.of(arguments.params[0]))
         capture = Capture(rule, self._library, arguments)
         self._paths, self._screen, slots = capture.paths, capture.screen, capture.slots
@@ -76,7 +77,7 @@ class InPlace:
         self._steps, self._checked, self._wrong = 0, list[int](), ""
 
     def _compiled(self, updates: Mapping[Node, Node]) -> Tasks:
-        plan = Plan(updates, self._views, own_products=False)
+        plan = Plan(updates, self._views, most_own_product=_MOST_OWN_PRODUCT)
         return Tasks(plan, self._memory, len(self._sizes), self._flushes, self._library)
 
     def suits(self, numbers: Sequence[Any]) -> bool:
@@ -124,6 +125,7 @@ class InPlace:
         decided = frozenset((branch.condition, branch.outcome) for branch in by_numbers)
         if decided not in self._variants:
             new = graph.substituted(self._updates.values(), {}, dict(decided))
+            new = new if self._is_exact else graph.by_reciprocals(new)
             self._variants[decided] = self._compiled(dict(zip(self._updates, new, strict=True)))
         return self._by_flags.setdefault(self._flags.tobytes(), self._variants[decided])
 
@@ -176,7 +178,7 @@ class InPlace:
         small = small._replace(params=backends.named(params, backends.names_of(arguments.params)))
         arrays = arrays_in(small)
         with suppress(CannotCompile):
-            twin = InPlace(self._rule, small, self._flushes)
+            twin = InPlace(self._rule, small, self._flushes, self._is_exact)
             if twin._sizes != self._sizes and twin._formula() == self._formula():
                 addresses = [backends.view(x).ctypes.data for x in arrays]
                 twin.step(small, arrays, addresses, numbers, lambda given: given)

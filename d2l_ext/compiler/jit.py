@@ -38,6 +38,7 @@ def fuse(rule: Rule) -> Rule:
 class Fused(Transparent):
     # In slots, since `functools.wraps` would copy them into a wrapper.
     __slots__ = ("__dict__", "_counts", "_failed", "_kept", "_lock", "_said", "_tally")
+    _is_exact = True
 
     def __init__(self, rule: Rule) -> None:
         if not callable(rule):
@@ -106,13 +107,16 @@ class Fused(Transparent):
         _flatten(given, *sorts)
         return sorts
 
+    def _surveyed(self, memory: Any, arrays: list[Any], count: int) -> tuple[Any, list[int]]:
+        return memory.survey(arrays)
+
     def _compiled(self, given: Arguments, flushes: bool) -> InPlace:
         form, arrays, numbers = self._sorted(given)
         self._tally.calls += 1
         try:
             memory = _memory_of(arrays[0].__class__)
-            looks, addresses = memory.survey(arrays)
-        except (AttributeError, IndexError, RuntimeError):
+            looks, addresses = self._surveyed(memory, arrays, len(given.params))
+        except (AttributeError, IndexError, RuntimeError, TypeError):
             _refuse_unfit(self.shown(given))
             raise UnfitArray("it was not given dense arrays") from None
         key = looks, flushes, *form
@@ -139,7 +143,7 @@ class Fused(Transparent):
         _refuse_unfit(shown := self.shown(given))
         self._counts[key[0]] += 1
         try:
-            self._kept[key] = InPlace(self.__wrapped__, shown, flushes)
+            self._kept[key] = InPlace(self.__wrapped__, shown, flushes, self._is_exact)
         except CannotCompile as reason:
             self._failed[key] = type(reason)(*reason.args)
             raise
@@ -181,7 +185,9 @@ class Attempt(Fused):
     While it passes the same list of states, it must not change that or the parameters' list.
     """
 
-    __slots__ = ("_known",)
+    _is_exact = False
+    _known: tuple[Any, ...] = (None,)
+    _pinned: tuple[Any, ...] = (None,)
 
     def took(self, params: Any, gradients: Any, states: Any, settings: Any) -> InPlace | None:
         try:
@@ -190,13 +196,25 @@ class Attempt(Fused):
             return None
 
     def _sorted(self, given: Arguments) -> tuple[list[Any], list[Any], list[Any]]:
-        if given.states is not getattr(self, "_known", [None])[0]:
+        if given.states is not self._known[0]:
             form, arrays, numbers = super()._sorted(Arguments(given.params, [], given.states, {}))
             self._known = given.states, repr(form), arrays[len(given.params) :], numbers
+            self._pinned = (None,)
         _, known, states, numbers = self._known
         sorts = [known], [*given.params, *given.gradients, *states], [*numbers]
         _flatten([given.settings], *sorts)
         return sorts
+
+    def _surveyed(self, memory: Any, arrays: list[Any], count: int) -> tuple[Any, list[int]]:
+        """Only the gradients are new. The others are the same while their addresses are."""
+        if not hasattr(memory, "addresses"):
+            return memory.survey(arrays)
+        others = arrays[:count] + arrays[2 * count :]
+        if (held := memory.addresses(others)) != self._pinned[0]:
+            # Second names keep that memory from being freed and given to another array.
+            self._pinned = held, repr(memory.survey(others)[0]), [x.detach() for x in others]
+        looks, addresses = memory.survey(arrays[count : 2 * count])
+        return (self._pinned[1], looks), held[:count] + addresses + held[count:]
 
 
 def _refuse_unfit(given: Arguments) -> None:

@@ -85,13 +85,13 @@ class Elementwise:
 @dataclass(frozen=True)
 class Reduction:
     op: str
-    source: View
+    factors: list[View]
     axis: int
     target: View
 
     @property
     def touched(self) -> tuple[list[View], list[View]]:
-        return [self.source], [self.target]
+        return self.factors, [self.target]
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,11 @@ class Product:
     left: View
     right: View
     target: View
+    is_own: bool  # else it is left to the arrays' library
+
+    @property
+    def touched(self) -> tuple[list[View], list[View]]:
+        return [self.left, self.right], [self.target]
 
 
 Loop: TypeAlias = Elementwise | Reduction | Product
@@ -113,13 +118,13 @@ class Plan:
         slots: Mapping[Node, View],
         lanes: int = 1,
         one_batch: bool = True,
-        own_products: bool = True,
+        most_own_product: float = math.inf,
     ) -> None:
         self.loops: list[Loop] = []
         self.batch: View | None = None
         self.scratch_size, self.tables = 0, b""
         self._lanes, self._one_batch = lanes, one_batch
-        self._lies_along_rows = own_products and lanes == 1  # a vector of our own product does
+        self._most_own_product = most_own_product  # multiplications
         self._views: dict[Node, View] = dict(slots)
         self._free: dict[int, list[int]] = defaultdict(list)
         results = {
@@ -199,19 +204,21 @@ class Plan:
             case "matmul":
                 return self._product(*args)
         target = self._allocate(x.shape, x.dtype)
-        self.loops.append(Reduction(graph.REDUCTIONS[x.op], args[0], x.detail, target))
+        self.loops.append(Reduction(graph.REDUCTIONS[x.op], args, x.detail, target))
         return target
 
     def _product(self, left: View, right: View) -> View:
         """With one lane, vectors lie along a row of `right`, so it may pay to transpose."""
         flipped = right.transposed((1, 0)), left.transposed((1, 0))
         moving = left.shape[0] * right.shape[1]
-        if self._lies_along_rows and _cost(*flipped) + moving < _cost(left, right):
+        is_own = math.prod(left.shape[:2]) * right.shape[1] <= self._most_own_product
+        lies_along_rows = is_own and self._lanes == 1
+        if lies_along_rows and _cost(*flipped) + moving < _cost(left, right):
             return self._product(*flipped).transposed((1, 0))
-        if self._lies_along_rows and _is_scattered(right):
+        if lies_along_rows and _is_scattered(right):
             right = self._copy(right)
         target = self._allocate((left.shape[0], right.shape[1]), left.dtype)
-        self.loops.append(Product(left, right, target))
+        self.loops.append(Product(left, right, target, is_own))
         return target
 
 

@@ -53,7 +53,7 @@ class Layout:
 @functools.lru_cache(maxsize=32)  # equal expressions are one node, so a second sweep finds its own
 def lowered(updates: tuple, slots: tuple, lanes: int, one_batch: bool) -> Program:
     plan = Plan(dict(updates), dict(slots), lanes, one_batch)
-    source = assemble(plan, lanes, 24 if "+avx512f" in native.processor()[1] else 6)
+    source = assemble(plan, lanes)
     batch_shape = plan.batch.shape[:2] if plan.batch else None
     return Program(source, plan.tables, plan.scratch_size, batch_shape)
 

@@ -119,7 +119,7 @@ class _Queue(Writer):
     def __init__(self, loops: Sequence[Any], bases: Any, flushes: bool, team: Team | None) -> None:
         self._tasks: list[tuple[int | None, int, int, int]] = []
         self._held: list[Any] = [bases]  # all that the addresses point to
-        self._needed, shared = 0, 0
+        self._needed, shared, meetings = 0, 0, set()
         read, written = set[tuple](), set[tuple]()  # since all last had to be done
         for loop in loops:
             sources, targets = ({(v.base, v.start) for v in views} for views in loop.touched)
@@ -129,11 +129,15 @@ class _Queue(Writer):
             written |= targets
             self._size = max(math.prod(v.shape) for views in loop.touched for v in views)
             self.write(loop)
-            shared += self._size * (len(self._tasks) > self._needed + 1)
+            if len(self._tasks) > self._needed + 1:
+                shared += self._size
+                meetings |= {self._needed} if self._size >= _LEAST_IN_A_TASK else set()
         self._held.append(table := np.array(self._tasks, np.int64))
         addresses = ctypes.addressof(bases), table.ctypes.data
         self._head = (COUNT * 6)(*[len(table)] * 3, *addresses, _SUBNORMALS_ARE_ZERO * flushes)
-        self._threads = min(thread_limit(), shared // (LEAST_PER_THREAD // (5 if team else 1)))
+        # A team is awake already. Each time the threads meet, their caches change hands.
+        least = LEAST_PER_THREAD * (max(len(meetings), 1) - 0.8 * bool(team))
+        self._threads = min(thread_limit(), int(shared / least))
         self._team = team if self._threads > 1 else None
         self._work = native.compiled(_WORK_IN_A_TEAM if self._team else _WORK, POINTER, COUNT)
 
@@ -180,14 +184,16 @@ class _Queue(Writer):
 class Tasks:
     """`slots` is the memory of the plan's numbers. With `flushes`, subnormal numbers count as 0."""
 
-    def __init__(self, plan: Plan, slots: np.ndarray, arrays: int, flushes: bool, library: Any) -> None:
+    def __init__(
+        self, plan: Plan, slots: np.ndarray, arrays: int, flushes: bool, library: Any
+    ) -> None:
         self._own = slots, aligned(plan.scratch_size), np.frombuffer(plan.tables, np.uint8)
         self._bases = (COUNT * (len(_BASES) + arrays))(*(x.ctypes.data for x in self._own))
         self._addresses = struct.Struct(f"{arrays}q")
         memory = backends.adapter(library, "memory")
         team, self._product = getattr(memory, "team", None), getattr(memory, "product", _product)
         self._stages: list[Callable[[Sequence[Any]], None]] = []
-        for is_product, (*loops,) in groupby(plan.loops, lambda loop: isinstance(loop, Product)):
+        for is_product, (*loops,) in groupby(plan.loops, _is_the_librarys):
             products = (functools.partial(self._multiply, loop) for loop in loops)
             self._stages += products if is_product else [_Queue(loops, self._bases, flushes, team)]
 
@@ -204,6 +210,10 @@ class Tasks:
             return np.ndarray(view.shape[:2], view.dtype, memory, view.offset, view.strides[:2])
 
         self._product(*map(matrix, (product.left, product.right, product.target)))
+
+
+def _is_the_librarys(loop: Any) -> bool:
+    return isinstance(loop, Product) and not loop.is_own
 
 
 def _product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:

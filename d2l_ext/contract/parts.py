@@ -34,7 +34,7 @@ def holes_in(states: Any, params: Sequence[Any], make: Callable[[list], Any]) ->
         if type(node) is not type(other) or not isinstance(node, list | tuple | dict):
             return
         if (len(node), len(other)) == (len(params), len(few)):
-            kinds = (k for k, keys in _KEYS.items() if set(keys(params)) == node.keys())
+            kinds = (k for k, keys in _KEYS.items() if set(keys(params)) == set(node))
             yield path, next(kinds) if isinstance(node, dict) else type(node).__name__
         elif len(node) == len(other):
             for key in node if isinstance(node, dict) else range(len(node)):

@@ -4,7 +4,7 @@ import functools
 import json
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, cast
 
 from d2l_ext import backends
 from d2l_ext.contract import parts
@@ -24,7 +24,7 @@ def by_name(*shares: Sequence[Any]) -> tuple[Rule, Callable[[Any], Any]]:
     All read the same hyperparameters, but "adamw.beta2" is only for the rule named adamw, and
     "adamw.lr_scale" multiplies its rate.
     """
-    for share in shares or [None]:
+    for share in shares or [()]:
         is_whole = isinstance(share, tuple | list) and len(share) > 1 and callable(share[0])
         if not (is_whole and all(isinstance(pattern, str) for pattern in share[2:])):
             raise UserError(f'by_name takes tuples like (adam, init_adam_states, "b*"): {share!r}')
@@ -35,11 +35,11 @@ def by_name(*shares: Sequence[Any]) -> tuple[Rule, Callable[[Any], Any]]:
     takers = tuple((label, *share[2:]) for label, share in zip(labels, shares, strict=True))
     rule: Any = functools.partial(_step, takers, rules)
     rule.__name__, rule.declared = "_and_".join(labels), Declared(init=PARAMS)
-    rule.patterns = [pattern for share in shares for pattern in share[2:]]
+    rule.rule_shares = [(Contract(own), *taker) for own, taker in zip(rules, takers, strict=True)]
     if any(hasattr(own, "evaluated_at") for own in rules):
         points = tuple(getattr(own, "evaluated_at", None) for own in rules)
         rule.evaluated_at = functools.partial(_point, takers, points)
-    forms = tuple(Contract(own).declared.init for own in rules)
+    forms = tuple(contract.declared.init for contract, *_ in rule.rule_shares)
     return rule, functools.partial(_init, takers, inits, forms)
 
 
@@ -55,9 +55,9 @@ def _members(takers: _Takers, params: Sequence[Any]) -> list[list[int]]:
 
 def _init(takers: _Takers, inits: Sequence[Any], forms: Sequence[Any], params: Any) -> Any:
     """Each parameter's states, then for each rule what they share and, as text, its holes."""
-    each, rest = {}, []
+    each, rest, backend = dict[int, Any](), [], cast(Any, backends.of(params[0]))
     for members, init, form in zip(_members(takers, params), inits, forms, strict=True):
-        own, backend = [params[at] for at in members], backends.of(params[0])
+        own = [params[at] for at in members]
         make = functools.partial(states_for, init, form, feature_dim=None, backend=backend)
         if own:
             holes = parts.holes_in(states := make(own), own, make)
@@ -82,8 +82,8 @@ def _turns(takers: _Takers, functions: Any, params: Any, states: Any, hyperparam
         source = {key: key for key in values}
         source |= {k.partition(".")[2]: k for k in values if str(k).startswith(f"{label}.")}
         settings = Hyperparams({key: values[at] for key, at in source.items()})
-        if "lr" in values and f"{label}.lr_scale" in hyperparams:
-            settings["lr"] = values["lr"] * values[f"{label}.lr_scale"]
+        if f"{label}.lr_scale" in hyperparams:
+            settings["lr"] = hyperparams["lr"] * values[f"{label}.lr_scale"]
         before = dict(settings.data)
         yield members, function(list(own), joined, settings)
         for key in source.keys() - settings.unread:

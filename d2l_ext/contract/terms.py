@@ -111,9 +111,14 @@ class Contract:
             self._ranged |= _WRAPPERS.get(home, set())
             if home == "scheduled":
                 self.clocks.add(closure_of(function).get("counter", ""))
-        self._patterns = [x for thing in reachable(rule) for x in _stated(thing, "patterns") or ()]
+        shares = (
+            _stated(thing, "rule_shares") for thing in reachable(rule)
+        )  # as `by_name` states them
+        self._shares = [x for each in shares for x in each or ()]
+        for own, label, *_ in self._shares:
+            self.named |= {f"{label}.{key}" for key in own.named | {"lr_scale"}}
         code = (f.__code__ for f in functions_in(rule, states if callable(states) else None))
-        self.reads_names = bool(self._patterns) or any("name" in words(x) for x in code)
+        self.reads_names = bool(self._shares) or any("name" in words(x) for x in code)
         self._guess = ""
 
     def check(self, name: str, value: Any) -> None:
@@ -126,6 +131,9 @@ class Contract:
                 raise UserError(f"{name} must be from {ends[0]} to {ends[1]}, got {value!r}")
         elif isinstance(self.rule, str | type):
             check_ranges(str(getattr(self.rule, "__name__", self.rule)).lower(), {name: value})
+        elif self._shares and name not in self._ranged:
+            for own, label, *_ in self._shares:
+                own.check(str(name).removeprefix(f"{label}."), value)
         elif name in self._ranged:
             try:
                 check_ranges(getattr(self.twin, "__name__", ""), {name: value})
@@ -139,7 +147,7 @@ class Contract:
 
     def check_names(self, names: Sequence[str | None]) -> None:
         """Each pattern of a `by_name` must fit one of the model's parameters."""
-        for pattern in self._patterns if all(names) else ():
+        for pattern in (x for _, _, *own in self._shares for x in own if all(names)):
             if not any(fnmatchcase(str(name), pattern) for name in names):
                 raise UserError(f"{pattern!r} fits no parameter's name; they are {list(names)}")
 

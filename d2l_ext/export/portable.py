@@ -36,7 +36,7 @@ class Portable:
 
     def meet(self, model: Sequence[tuple]) -> None:
         """Each parameter is a Member. Call it again whenever any of that changes."""
-        self._model = [Member(*x) for x in model if 0 not in x[1].shape]
+        self._model = [Member(*x) for x in model]
         self._run: Run | None = None
         if model:
             self.contract.check_names([x[2] for x in model])
@@ -63,38 +63,29 @@ class Portable:
 
     def _current(self, turns: Turns, records: Records, joining: bool = True) -> Run | None:
         if not (self._run and self._run.is_current(records)):
-            joins = (
-                x
-                for x in self._model
-                if records.get(x.key) or (joining and x.param.grad is not None)
-            )
-            members, self._run = list(joins), None
+            members, outside = [], []
+            for x in self._model:
+                if not (records.get(x.key) or (joining and x.param.grad is not None)):
+                    outside.append(x.param)
+                elif 0 not in x.param.shape:
+                    members.append(x)
+            self._run, given = None, (turns[0]["hyperparams"] if turns else {})
             if members:
-                keys = {id(x.key) for x in members}
-                outside = [x.param for x in self._model if id(x.key) not in keys]
-                self._run = Run(
-                    self.contract,
-                    members,
-                    turns[0]["hyperparams"],
-                    records,
-                    outside,
-                    self._compiled,
-                )
+                self._run = Run(self.contract, members, given, records, outside, self._compiled)
         if self._run and turns != self._given:
             self._follow(self._run, turns)
         return self._run
 
     def _follow(self, run: Run, turns: Turns) -> None:
-        """Check each setting that has changed. It goes before the value that the rule put there."""
-        for group, turn in enumerate(turns):
-            settings = turn["hyperparams"]
-            was = self._given[group]["hyperparams"] if group < len(self._given) else {}
-            if settings.keys() - self._read or not (self._given or run.cohorts.holes):
+        """A setting that has been changed goes before the value that the rule put there."""
+        for settings in (turn["hyperparams"] for turn in turns):
+            if settings.keys() - self._read or not self._given:
                 self._try(run, settings)
-            for key in (k for k in settings if settings[k] is not was.get(k)):
-                self.contract.check(key, settings[key])
-                for cohort in run.cohorts.all if key in was and was[key] != settings[key] else ():
-                    cohort.counters.pop(key, None) if cohort.group == group else None
+        for cohort in (c for c in run.cohorts.all if c.group < len(self._given)):
+            was, now = (each[cohort.group]["hyperparams"] for each in (self._given, turns))
+            for key in cohort.counters.keys() & was.keys() & now.keys():
+                if was[key] != now[key]:
+                    del cohort.counters[key]
         self._given = turns
 
     def _try(self, run: Run, settings: Mapping[str, Any]) -> None:
@@ -102,7 +93,8 @@ class Portable:
         doubtful, library = settings.keys() - self._read, run.cohorts.backend
         states, params = run.cohorts.fresh_shared, run.cohorts.params
         are_few = isinstance(states, list | tuple) and len(states) < len(params)
-        if doubtful or (are_few and not run.cohorts.holes):
+        are_few &= not run.cohorts.holes
+        if doubtful or are_few:
             contract = Contract(*Clone(*self._code).things)
             copies = trial_copies(params, [x.name for x in run.members], library)
             start = list(map(backends.to_numpy, copies))
@@ -110,7 +102,8 @@ class Portable:
                 trial = RuleStepper(contract, contract.hyperparams(settings), copies, library)
                 trial.step(copies)
             refuse_unread(trial.hyperparams.unread & doubtful)
-            check_it_trained(trial, start) if are_few else None
+            if are_few:
+                check_it_trained(trial, start)
             self._read |= doubtful
 
     def eval(self, turns: Turns, records: Records) -> bool:
@@ -125,14 +118,14 @@ class Portable:
         return True
 
     def train(self, records: Records) -> None:
-        is_current = self._run and self._run.is_current(records)
-        if is_current and not self._run.is_evaluating:  # type: ignore[union-attr]
+        run = self._run if self._run and self._run.is_current(records) else None
+        if run and not run.is_evaluating:
             return
         for x in self._model:
             if (values := records.get(x.key, {}).pop(TRAINING_POINT, None)) is not None:
                 backends.assign(x.param, values)
-        if is_current:
-            self._run.note(records)  # type: ignore[union-attr]
+        if run:
+            run.note(records)
 
     def resume(self, turns: Turns, records: Records) -> bool:
         """After loading. If the network holds the evaluated point, go back to training.
@@ -160,12 +153,11 @@ class Portable:
         run = self._current(turns, records, False)
         if not run or self._own_memory() == self._memory:
             return False
-        return run.cohorts.verdict(run.cohorts.all[0], turns) is None  # else the reader changed it
+        return None in run.cohorts.verdicts(run.cohorts.all, turns)  # else the reader changed it
 
     def check_format(self, number: Any, records: Iterable[Any]) -> None:
-        if number not in (1, FORMAT) or (
-            number == 1 and any(x and "members" not in x for x in records)
-        ):
+        is_older = number == 1 and all("members" in x for x in records if x)
+        if not (is_older or number == FORMAT):
             raise UserError("this checkpoint is from another optimizer, or from a later d2l-ext")
 
     def migrated(self, older: Mapping[str, Any], group: Sequence[tuple]) -> dict[Any, Any]:

@@ -36,22 +36,17 @@ class Run:
     ) -> None:
         self.members, self._outside = members, outside
         _, originals, names, _ = zip(*members, strict=True)
-        library = contract.library(
-            originals, settings, None, backends.of(originals[0]), None, names
-        )
+        in_hand = backends.of(originals[0])
+        library = contract.library(originals, settings, None, in_hand, names=names)
         self._stand_ins = StandIns(originals, names, contract, library)
         params, held = self._stand_ins.params, [records.get(x.key) or {} for x in members]
-        # An init function may set the weights, which is right only at the start.
-        kept = [
-            backends.convert(p, library) if own else None
-            for p, own in zip(params, held, strict=True)
-        ]
-        with self._stand_ins:
+        with self._stand_ins:  # an init function may set the weights, but only at the start
+            kept = {at: backends.convert(p, library) for at, p in enumerate(params) if held[at]}
             states = contract.states(params)
-            for p, values in zip(params, kept, strict=True):
-                backends.assign(p, values) if values is not None else None
+            for at in list(kept):
+                backends.assign(params[at], kept.pop(at))
         self.cohorts = cohorts = Cohorts(contract, params, states, compiled)
-        self._outlines = outline([cohorts.fresh_shared, *cohorts.each])
+        self._outlines = outline([cohorts.fresh_shared, *map(_bare, cohorts.each)])
         found: dict[tuple, Cohort] = {}
         for at, (x, record) in enumerate(zip(members, held, strict=True)):
             counters, steps = dict(record.get(COUNTERS, {})), int(record.get(STEP, 0))
@@ -60,9 +55,8 @@ class Run:
                 found[key].steps, found[key].counters = steps, counters
             found[key].members.append(at)
             found[key].shared = filled(found[key].shared, record, "shared", params[0])
-            cohorts.each[at] = _listed(
-                filled(_bare(cohorts.each[at]), record, "state", params[at]), cohorts.holes
-            )
+            own = filled(_bare(cohorts.each[at]), record, "state", params[at])
+            cohorts.each[at] = [own] if len(cohorts.holes) == 1 else own
             if DIGITS in record and at in self._stand_ins.wider:
                 backends.assign(params[at], record[DIGITS])
         self.publish(records)
@@ -84,20 +78,17 @@ class Run:
 
     def publish(self, records: Records) -> None:
         self._records = [records.setdefault(x.key, {}) for x in self.members]
+        shared, *outlines = self._outlines
         for cohort in self.cohorts.all:
             for at in cohort.members:
                 record = self._records[at]
                 for key in [key for key in record if str(key).startswith(("state", "shared"))]:
                     del record[key]
                 record |= {STEP: cohort.steps, COUNTERS: cohort.counters}
-                record.update(
-                    flat(_bare(self.cohorts.each[at]), _bare(self._outlines[1 + at]), "state")
-                )
+                record.update(flat(_bare(self.cohorts.each[at]), outlines[at], "state"))
                 if at in self._stand_ins.wider:
-                    record[DIGITS] = self._stand_ins.params[at]
-            self._records[cohort.members[0]].update(
-                flat(cohort.shared, self._outlines[0], "shared")
-            )
+                    record[DIGITS] = self._stand_ins.params[at][:]
+            self._records[cohort.members[0]].update(flat(cohort.shared, shared, "shared"))
         self.note(records)
 
     def note(self, records: Records) -> None:
@@ -117,7 +108,3 @@ def _contents(records: Records) -> list[Any]:
 def _bare(entries: list[Any]) -> Any:
     """Most rules have one entry for each parameter, and its keys need not say so."""
     return entries[0] if len(entries) == 1 else entries
-
-
-def _listed(bare: Any, holes: Sequence[Any]) -> list[Any]:
-    return [bare] if len(holes) == 1 else bare

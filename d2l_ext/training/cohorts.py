@@ -50,8 +50,13 @@ class Cohorts:
         self._ready: dict[Cohort, tuple] = {}  # the arguments of its last call, if they still hold
         self.unread: set[str] = set()
         self.was_in_place = False  # whether the last step put no new value in the states
-        self._verdicts: dict[tuple, bool | None] = {} if compiled is None else compiled
-        self._form = repr(self.holes), tuple(tuple(p.shape) for p in params)
+        self._verdicts: dict[tuple, bool | None] = {}
+        form = repr(self.holes), [tuple(p.shape) for p in params]
+        if compiled is not None:
+            if compiled.get("form") != form:
+                compiled.clear()
+            self._verdicts = compiled.setdefault("verdicts", {})
+            compiled["form"] = form
 
     def add(self, members: Iterable[int], group: int = 0) -> Cohort:
         self.all.append(Cohort(list(members), group, self._copied(self.fresh_shared)))
@@ -72,10 +77,10 @@ class Cohorts:
             self._set_the_clocks()
         plays = {c: self.turn(c, groups) for c in live}
         self.was_in_place = True
-        if len(self.all) == 1 or (live and self.verdict(live[0], groups)):
+        if len(self.all) == 1 or all(self.verdicts(live, groups)):
             for c in live:
                 self._alone(c, plays[c], gradients)
-        elif live:
+        else:
             self._together(plays, missing)
         for c, turn in plays.items():
             given = groups[c.group]["hyperparams"]
@@ -118,22 +123,25 @@ class Cohorts:
             for c in self.all:
                 c.counters[key] = latest
 
-    def verdict(self, cohort: Cohort, groups: Sequence[Mapping[str, Any]]) -> bool | None:
+    def verdicts(self, cohorts: list[Cohort], groups: Sequence[Mapping[str, Any]]) -> set[Any]:
         """Whether the rule treats each parameter alone, or None if it cannot be recorded."""
-        rule, turn = self.contract.rule, self.turn(cohort, groups)
-        key = "verdict", self._form, *turn["hyperparams"]
-        if key not in self._verdicts:
-            states = [cohort.shared, *self.each]
-            verdict = turns.treats_each_alone(rule, self.holes, self.params, states, turn)
-            self._verdicts[key] = verdict
-        for at, c in enumerate(self.all if self._verdicts[key] is None else ()):
+        rule, found = self.contract.rule, set()
+        for c in cohorts:
+            turn = self.turn(c, groups)
+            settings = turn["hyperparams"].items()
+            key = tuple((name, x if type(x) is str else type(x)) for name, x in settings)
+            if key not in self._verdicts:
+                given = self.params, [c.shared, *self.each], turn
+                self._verdicts[key] = turns.treats_each_alone(rule, self.holes, *given)
+            found.add(self._verdicts[key])
+        for at, c in enumerate(self.all if None in found else ()):
             c.rule = c.rule or (Clone(rule).things[0] if at else rule)
-        return self._verdicts[key]
+        return found
 
     def _alone(self, cohort: Cohort, turn: dict[str, Any], gradients: list[Any]) -> None:
         members = cohort.members
         if cohort not in self._ready:
-            call = self._call((self._form, *members), turns.one_turn, self.contract.rule, self.holes)
+            call = self._call(tuple(members), turns.one_turn, self.contract.rule, self.holes)
             states = [cohort.shared, *(self.each[at] for at in members)]
             self._ready[cohort] = call, [self.params[at] for at in members], states
         call, params, states = self._ready[cohort]
@@ -164,9 +172,8 @@ class Cohorts:
         try:
             for at in idle:
                 self.params[at].grad = self.backend.function("zeros_like")(self.params[at])
-            key = self._form, cast
-            is_worth_it = key in (kept := self._compiled or {}) or len(kept) < _MOST_PATTERNS
-            call = self._call(is_worth_it and key, turns.in_turns, rules, self.holes, cast)
+            is_worth_it = cast in (kept := self._compiled or {}) or len(kept) < _MOST_PATTERNS
+            call = self._call(is_worth_it and cast, turns.in_turns, rules, self.holes, cast)
             in_order = dict(enumerate(map(plays.get, order)))
             self._took(call, params, [p.grad for p in params], states, in_order)
         finally:
@@ -187,9 +194,9 @@ class Cohorts:
         has_grown = len([*leaves(shared)]) != len([*leaves(self.fresh_shared)])
         return not has_grown and all(math.prod(x.shape) == 1 for x in arrays_in(shared))
 
-    def _call(self, key: Any, *parts: Any) -> Any:
+    def _call(self, key: Any, function: Any, *first: Any) -> Any:
         """The function with its first arguments, to be compiled if it has a key."""
-        plain = functools.partial(*parts)
+        plain = functools.partial(function, *first)
         if self._compiled is None or not key:
             return plain
         return self._compiled.get(key) or self._compiled.setdefault(key, Attempt(plain))

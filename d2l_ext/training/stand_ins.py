@@ -1,7 +1,7 @@
 """What a rule steps in place of a parameter that it could not take as it is."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class StandIns:
         self, originals: Sequence[Any], names: Sequence[Any], contract: Contract, backend: Any
     ) -> None:
         self.originals, self.params, self._backend = list(originals), list(originals), backend
-        self._source: Any = backends.of(originals[0])
+        self._source = cast(Any, backends.of(originals[0]))
         self._may_keep_gradients = not contract.is_shipped
         self._pairs: list[tuple[Any, Any, bool]] = []
         self.wider: set[int] = set()  # these hold digits that their originals cannot
@@ -34,7 +34,7 @@ class StandIns:
             self.wider |= {at} if dtype != kind else set()
             is_usual = at not in self.wider and all(map(self._is_dense, (p, p.grad)))
             lacks_a_name = contract.reads_names and self._source.NAME == "torch"
-            if not (is_usual and p.ndim and backend is self._source) or lacks_a_name:
+            if not (is_usual and p.ndim and backend == self._source) or lacks_a_name:
                 shares = is_usual and backend.NAME in ("numpy", self._source.NAME)
                 own = backend.as_parameter(self._fitted(p, dtype, shares), None)
                 self.params[at] = backends.named([own], [name])[0]

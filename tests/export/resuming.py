@@ -10,6 +10,7 @@ from d2l_ext.fused import fused_adadelta
 from d2l_ext.rules.adadelta import init_adadelta_states
 from d2l_ext.rules.clipping import with_clipping
 from d2l_ext.rules.muon import init_muon_states, muon
+from d2l_ext.rules.schedule_free import init_schedule_free_states, schedule_free
 from d2l_ext.rules.schedules import with_warmup
 
 RULES = {
@@ -17,6 +18,11 @@ RULES = {
         with_clipping(with_warmup(muon)),
         init_muon_states,
         {"lr": 0.1, "warmup_steps": 5, "max_norm": 1},
+    ),
+    "averaged": (
+        with_warmup(schedule_free),
+        init_schedule_free_states,
+        {"lr": 0.1, "warmup_steps": 5},
     ),
     "fused": (fused_adadelta, init_adadelta_states, {"rho": 0.8}),
 }
@@ -50,8 +56,10 @@ class Torch:
     def __init__(self, name):
         self.torch = backends.get("torch").torch
         self.params = [self.torch.ones(shape, requires_grad=True) for shape in SHAPES]
-        self.is_whole = name == "whole"
-        self.optimizer = as_torch_optimizer(*RULES["fused" if self.is_whole else name], self.params)
+        self.is_whole = name.startswith("whole")
+        groups = [{"params": self.params[:1]}, {"params": self.params[1:], "lr": 0.3, "eps": 0.01}]
+        rule = RULES.get(name, RULES["fused" if name == "whole" else "averaged"])
+        self.optimizer = as_torch_optimizer(*rule, groups if "groups" in name else self.params)
 
     def save(self, path):
         self.torch.save(self.optimizer if self.is_whole else self.optimizer.state_dict(), path)
@@ -59,7 +67,7 @@ class Torch:
     def load(self, path):
         if self.is_whole:
             self.optimizer = self.torch.load(path, weights_only=False)
-            self.params = self.optimizer.param_groups[0]["params"]
+            self.params = [p for group in self.optimizer.param_groups for p in group["params"]]
         else:
             self.optimizer.load_state_dict(self.torch.load(path))
 
@@ -71,7 +79,10 @@ class Torch:
         return np.hstack([backends.to_numpy(p).ravel() for p in self.params])
 
 
-CASES = {"mxnet": (Gluon, [*RULES, "fusedadadelta"]), "torch": (Torch, [*RULES, "whole"])}
+CASES = {
+    "mxnet": (Gluon, [*RULES, "fusedadadelta"]),
+    "torch": (Torch, [*RULES, "groups", "whole", "whole-groups"]),
+}
 
 if __name__ == "__main__":
     for library, (make, names) in CASES.items():

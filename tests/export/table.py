@@ -135,16 +135,19 @@ class Torch(Driver):
 
 
 class Gluon(Driver):
-    contexts, options = 1, {}  # noqa: RUF012
+    contexts, options = 1, {}
 
     def build(self, rule, start, groups, rates):
         mx = self.mx = backends.get("mxnet").mx
         self.params = []
-        with mx.util.np_shape(True), mx.util.np_array(True):
+        with mx.util.np_shape(True), mx.util.np_array(not all(x.ndim for x in start)):
             for at, (x, kind, group) in enumerate(zip(start, self.types, groups, strict=True)):
                 rate = rates[group] + 1e-12 * group  # unlike multipliers make a group
                 p = mx.gluon.Parameter(f"p{at}", shape=x.shape, dtype=kind, lr_mult=rate)
-                p.initialize(mx.init.Zero() if x.ndim else mx.init.Uniform(), list(map(mx.cpu, range(self.contexts))))
+                p.initialize(
+                    mx.init.Zero() if x.ndim else mx.init.Uniform(),
+                    list(map(mx.cpu, range(self.contexts))),
+                )
                 for copy in p.list_data():
                     backends.assign(copy, x)
                 self.params.append(p)
@@ -184,4 +187,7 @@ class Gluon(Driver):
             self.trainer.load_states(f"{folder}/states")
 
 
-DRIVERS = [pytest.param(Torch, marks=pytest.mark.torch), pytest.param(Gluon, marks=pytest.mark.mxnet)]
+DRIVERS = [
+    pytest.param(Torch, marks=pytest.mark.torch),
+    pytest.param(Gluon, marks=pytest.mark.mxnet),
+]

@@ -29,7 +29,9 @@ def without(gradients, at):
 
 
 @pytest.mark.parametrize("groups", [None, [0, 0, 1, 1]])
-def test_it_is_the_plain_rule_in_compiled_code_however_it_is_grouped(driver, name, groups, monkeypatch):
+def test_it_is_the_plain_rule_in_compiled_code_however_it_is_grouped(
+    driver, name, groups, monkeypatch
+):
     took, attempts = Attempt.took, []
     monkeypatch.setattr(Attempt, "took", lambda *a: attempts.append(took(*a)) or attempts[-1])
     expected = plainly(*RULES[name], START, GRADIENTS)
@@ -41,7 +43,9 @@ def test_it_is_the_plain_rule_in_compiled_code_however_it_is_grouped(driver, nam
 def test_a_groups_rate_is_its_own(driver, name):
     first = [GRADIENTS[0]]
     whole = driver(RULES[name], START).run(first) - flat(START)
-    moves = driver(RULES[name], START, groups=[0, 0, 1, 1], rates=(1, 0.25)).run(first) - flat(START)
+    moves = driver(RULES[name], START, groups=[0, 0, 1, 1], rates=(1, 0.25)).run(first) - flat(
+        START
+    )
     assert moves == near(whole * np.where(np.arange(len(whole)) < 9, 1, 0.25))
 
 

@@ -157,6 +157,12 @@ CASES = {
             ),
         ),
         (
+            "schedulefree",
+            "decay schedule_free",
+            {"lr": 0.05, "total_steps": 50},
+            in_torch(AdamWScheduleFree, lambda o: lr_scheduler.LinearLR(o, 1, 0, 50), lr=0.05),
+        ),
+        (
             "torch",
             "decay adadelta",  # with no lr, so the wrapper shortens the step itself
             {**PLAIN, "total_steps": 40},

@@ -155,6 +155,8 @@ def _parameter(p: Any) -> Any:
 class _Updater(mx.optimizer.Updater):
     """Once the gradients are summed, the first context steps for all."""
 
+    optimizer: RuleOptimizer
+
     def __init__(self, optimizer: RuleOptimizer, is_first: bool) -> None:
         super().__init__(optimizer)
         self._is_first = is_first

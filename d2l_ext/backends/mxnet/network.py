@@ -52,9 +52,9 @@ class Network:
         self.names = [p.name for p in self.learned]
         backends.named(self.params, self.names)
         self._gradients = [p.grad for p in self.params]
-        self._norms: list[Any] = []
-        block.apply(lambda x: isinstance(x, mx.gluon.nn.BatchNorm) and self._norms.append(x))
-        self._norms = [x for x in self._norms if not x._kwargs["use_global_stats"]]
+        block.apply((layers := list[Any]()).append)
+        norms = (x for x in layers if isinstance(x, mx.gluon.nn.BatchNorm))
+        self._norms = [x for x in norms if not x._kwargs["use_global_stats"]]
         self.statistics = [p.data() for x in self._norms for p in (x.running_mean, x.running_var)]
 
     def array(self, values: np.ndarray) -> Any:

@@ -24,6 +24,10 @@ class Parameter(torch.Tensor):
         raise Unnamed("the rule reads p.name: give the optimizer net.named_parameters()")
 
 
+def _type(dtype: Any) -> torch.dtype:
+    return getattr(torch, np.dtype(dtype).name)
+
+
 def _on_tensors(operation: Callable[..., Any]) -> Callable[..., Any]:
     def taking_numbers(*operands: Any) -> torch.Tensor:
         like = next(filter(torch.is_tensor, operands))
@@ -44,7 +48,7 @@ def _reduction(operation: Callable[..., Any]) -> Callable[..., Any]:
 
 def _like(operation: Callable[..., Any]) -> Callable[..., Any]:
     def made(*arguments: Any, dtype: Any = None) -> torch.Tensor:
-        return operation(*arguments, dtype=dtype and getattr(torch, np.dtype(dtype).name))
+        return operation(*arguments, dtype=dtype and _type(dtype))
 
     return made
 
@@ -72,12 +76,14 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def array(values: Any, dtype: Any = np.float32) -> torch.Tensor:
-    return torch.as_tensor(np.array(values, dtype, order="C"))
+    made = torch.empty(np.shape(values), dtype=_type(dtype), device="cpu")  # unlike NumPy, aligned
+    made.numpy()[...] = values
+    return torch.as_tensor(made)  # on the default device
 
 
 def assign(target: torch.Tensor, source: torch.Tensor | np.ndarray) -> None:
     if isinstance(source, np.ndarray):
-        source = torch.from_numpy(np.require(source, requirements="CW"))
+        source = torch.from_numpy(np.require(source, requirements=["C", "W"]))
     if source.data_ptr() != target.data_ptr():
         target.detach().copy_(source.detach() if target.ndim else source.detach().reshape(()))
 
@@ -87,7 +93,7 @@ def dense(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def copy(tensor: torch.Tensor, dtype: Any) -> torch.Tensor:
-    kind = getattr(torch, np.dtype(dtype).name) if dtype else tensor.dtype
+    kind = _type(dtype) if dtype else tensor.dtype
     return dense(tensor).to(kind, copy=True, memory_format=torch.contiguous_format)
 
 
@@ -121,9 +127,13 @@ def stepping() -> Iterator[None]:
         yield
 
 
+def _has_mps() -> bool:
+    return torch.backends.mps.is_available()
+
+
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    kind, count = ("mps", 1) if torch.mps.is_available() else ("cuda", torch.cuda.device_count())
+    kind, count = ("mps", 1) if _has_mps() else ("cuda", torch.cuda.device_count())
     with torch.random.fork_rng(range(count), device_type=kind):
         torch.manual_seed(seed % 2**63)
         yield
@@ -132,5 +142,5 @@ def seeded(seed: int) -> Iterator[None]:
 def wait() -> None:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
-    if torch.mps.is_available():
+    if _has_mps():
         torch.mps.synchronize()

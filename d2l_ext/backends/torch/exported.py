@@ -12,12 +12,14 @@ from d2l_ext.backends import torch as backend
 from d2l_ext.backends.nested import map_arrays
 from d2l_ext.errors import UserError
 
+_OWN_RATE = "rule_reads_lr"  # marks a group that gives the rule an lr where hyperparams has none
 # What PyTorch and its schedulers keep in a group, and what only chooses among its kernels.
 _NOT_SETTINGS = {
     *("params", "param_names", "initial_lr", "max_lr", "min_lr", "swa_lr"),
-    *("base_momentum", "max_momentum", "foreach", "fused"),
+    *("base_momentum", "max_momentum", "foreach", "fused", _OWN_RATE),
 }
 _HARMLESS_AT_ZERO = {"weight_decay", "maximize", "differentiable", "capturable"}
+_OF_A_SHARD = "placements", "_fsdp_flattened", "_is_flat_param", "ds_id"
 
 
 class RuleOptimizer(torch.optim.Optimizer):
@@ -25,48 +27,39 @@ class RuleOptimizer(torch.optim.Optimizer):
 
     def __init__(self, params: Any, portable: Any) -> None:
         self._portable, self._looks, self._is_resuming = portable, list[Any](), False
-        self._has_a_rate: list[bool] = []
         super().__init__(params, {"lr": 1.0} | portable.defaults)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
+        contract = self._portable.contract
         for key, value in param_group.items():
-            self._portable.contract.check(key, value)
-        has_a_rate = "lr" in self._portable.defaults.keys() | param_group.keys() & self._portable.contract.named
+            contract.check(key, value)
+        if "lr" in param_group and "lr" in contract.named - self._portable.defaults.keys():
+            param_group[_OWN_RATE] = True
         super().add_param_group(param_group)
-        self._has_a_rate.append(has_a_rate)
         _refuse_shards(param_group["params"])
 
     def _members(self, at: int) -> list[tuple]:
         group = self.param_groups[at]
         names = group.get("param_names") or [None] * len(group["params"])
-        pairs = zip(group["params"], names, strict=True)
-        return [(p, p, name, at) for p, name in pairs if not torch.nn.parameter.is_lazy(p)]
+        return [(p, p, name, at) for p, name in zip(group["params"], names, strict=True)]
 
     def _turns(self) -> list[dict[str, Any]]:
         """The groups' settings, once the rule has been told of any change to their parameters."""
-        looks = [
-            [(id(p), p.dtype, p.device, p.numel()) for p in g["params"]] for g in self.param_groups
-        ]
+        looks = [[*map(id, group["params"])] for group in self.param_groups]
         if looks != self._looks:
             _refuse_shards(p for group in self.param_groups for p in group["params"])
             self._portable.meet([x for at in range(len(looks)) for x in self._members(at)])
             self._looks = looks
-        return list(map(self._turn, self.param_groups, self._has_a_rate))
+        return list(map(self._turn, self.param_groups))
 
-    def _turn(self, group: dict[str, Any], has_a_rate: bool) -> dict[str, Any]:
-        named, defaults = self._portable.contract.named, self._portable.defaults
-        settings = {
-            key: value
-            for key, value in group.items()
-            if key in named
-            or key in defaults
-            or not (
-                key in _NOT_SETTINGS
-                or isinstance(value, str)
-                or (key in _HARMLESS_AT_ZERO and not value)
-            )
-        }
+    def _turn(self, group: dict[str, Any]) -> dict[str, Any]:
+        named, defaults, settings = self._portable.contract.named, self._portable.defaults, {}
+        for key, value in group.items():
+            is_idle = isinstance(value, str) or (key in _HARMLESS_AT_ZERO and not value)
+            if key in named or key in defaults or not (key in _NOT_SETTINGS or is_idle):
+                settings[key] = value
         options = {"scale": -1} if "maximize" not in named and settings.pop("maximize", 0) else {}
+        has_a_rate = "lr" in defaults or _OWN_RATE in group
         return self._portable.turn(settings, float(settings.pop("lr")), has_a_rate, **options)
 
     def step(self, closure: Any = None) -> Any:
@@ -91,7 +84,7 @@ class RuleOptimizer(torch.optim.Optimizer):
 
     def eval(self) -> None:
         """Put the rule's result in the network: for Schedule-Free, the average."""
-        self._is_resuming = False
+        self._finish_resuming()
         self._portable.eval(self._turns(), self.state)
 
     def train(self) -> None:
@@ -103,6 +96,7 @@ class RuleOptimizer(torch.optim.Optimizer):
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """`eval` for a while."""
+        self._finish_resuming()
         has_moved = self._portable.eval(self._turns(), self.state)
         try:
             yield
@@ -118,7 +112,7 @@ class RuleOptimizer(torch.optim.Optimizer):
                 "cannot hold that: move it there, or save the whole optimizer with pickle"
             )
         saved = super().state_dict()
-        saved["state"] = map_arrays(_as_tensor, {k: dict(x) for k, x in saved["state"].items()})
+        saved["state"] = map_arrays(lambda x: backends.convert(x, backend), saved["state"])
         for group in saved["param_groups"]:
             group["format"] = self._portable.FORMAT
         return saved
@@ -128,10 +122,10 @@ class RuleOptimizer(torch.optim.Optimizer):
         held: dict[str, Any] = {}
 
         def hold_back(_: Any, saved: dict[str, Any]) -> dict[str, Any]:
-            held.update(saved)
-            for group in saved["param_groups"]:
-                self._portable.check_format(group.get("format", 1), saved["state"].values())
-            groups = [{k: x for k, x in g.items() if k != "format"} for g in saved["param_groups"]]
+            held.update(saved, before=self.param_groups)
+            groups = list(map(dict, saved["param_groups"]))
+            for group in groups:
+                self._portable.check_format(group.pop("format", 1), saved["state"].values())
             return {"state": {}, "param_groups": groups}
 
         def put_in(_: Any) -> None:
@@ -141,7 +135,7 @@ class RuleOptimizer(torch.optim.Optimizer):
                     pairs = zip(self.param_groups[at]["params"], records, strict=True)
                     self.state.update((p, record) for p, record in pairs if record)
                 elif records:
-                    self._migrate(at, records[0])
+                    self._migrate(at, records[0], held["before"][at])
             self._is_resuming = self._portable.resume(self._turns(), self.state)
 
         with (
@@ -150,43 +144,31 @@ class RuleOptimizer(torch.optim.Optimizer):
         ):
             super().load_state_dict(state_dict)
 
-    def _migrate(self, at: int, older: Any) -> None:
+    def _migrate(self, at: int, older: Any, settings: dict[str, Any]) -> None:
+        """From format 1, which kept a group's states in one nest, and its counters in the group."""
+        group, members = self.param_groups[at], self._members(at)
+        group |= {_OWN_RATE: True} if _OWN_RATE in settings else {}
         if older:
-            members = self._members(at)
             self.state |= self._portable.migrated(older, [members[k] for k in older["members"]])
-            for key in older["hyperparams"].keys() - self._portable.defaults.keys():
-                self.param_groups[at].pop(key, None)  # format 1 kept the rule's counters there too
+            for key in older["hyperparams"].keys() - settings.keys():
+                group.pop(key, None)
 
     def __getstate__(self) -> dict[str, Any]:
-        own = "_portable", "_has_a_rate", "_is_resuming"
-        return super().__getstate__() | {name: getattr(self, name) for name in own}
+        own = {"_portable": self._portable, "_is_resuming": self._is_resuming}
+        return super().__getstate__() | own
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         older = state.pop("_portables", ())
-        if older:
-            state |= {"_portable": older[0], "_is_resuming": False}
-            state["_has_a_rate"] = ["lr" in portable.defaults for portable in older]
-            del state["_unused"]
+        state |= {"_portable": state.pop("_unused"), "_is_resuming": False} if older else {}
         super().__setstate__(state | {"_looks": []})
-        for at, portable in enumerate(older):
-            self._migrate(at, portable.older)
-
-
-def _as_tensor(x: Any) -> torch.Tensor:
-    if backends.of(x) is not backend:
-        return backends.convert(x, backend)
-    return x if type(x) is torch.Tensor else x.detach()
+        for at, run in enumerate(older):
+            own_rate = {_OWN_RATE: True} if "lr" in run.defaults else {}
+            self._migrate(at, run.older, run.defaults | own_rate)
 
 
 def _refuse_shards(params: Any) -> None:
-    for p in params:
-        is_sharded = hasattr(p, "placements") or vars(p).keys() & {
-            "_fsdp_flattened",
-            "_is_flat_param",
-            "ds_id",
-        }
-        if is_sharded:
-            raise UserError(
-                "a rule needs each parameter whole, and these are sharded (a DTensor, FSDP or "
-                "ZeRO-3). DistributedDataParallel works."
-            )
+    if any(hasattr(p, mark) for p in params for mark in _OF_A_SHARD):
+        raise UserError(
+            "a rule needs each parameter whole, and these are sharded (as a DTensor, or by FSDP "
+            "or ZeRO-3). DistributedDataParallel works."
+        )

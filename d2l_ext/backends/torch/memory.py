@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Hashable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from d2l_ext.backends.torch import Parameter
 
 # So that autograd refuses a graph from before the step.
 note_written = torch.autograd.graph.increment_version
+_FORM = attrgetter("shape", "dtype", "is_cpu")
 # PyTorch's threads spin for a while after a backward pass, so others would only get in their way.
 _in_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 
@@ -23,13 +25,22 @@ team = _team if _in_parallel else None
 
 
 def product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    factors = (x.copy() if min(x.strides) < 0 else x for x in (left, right))
-    torch.mm(*map(torch.from_numpy, factors), out=torch.from_numpy(out))
+    a, b, c = (torch.from_numpy(x.copy() if min(x.strides) < 0 else x) for x in (left, right, out))
+    is_symmetric = (a.data_ptr(), a.stride(), a.shape) == (b.data_ptr(), b.T.stride(), b.T.shape)
+    rows = max(128, len(a) // 4) if is_symmetric else len(a)
+    for at in range(0, len(a), rows):  # of x @ x.T, what is below the diagonal need only be copied
+        torch.mm(a[at : at + rows], b[:, at:], out=c[at : at + rows, at:])
+        if at:
+            c[at : at + rows, :at] = c[:at, at : at + rows].T
 
 
 def survey(tensors: Sequence[torch.Tensor]) -> tuple[Hashable, list[int]]:
-    forms = [(t.shape, t.dtype, t.is_cpu and t.is_contiguous()) for t in tensors]
-    return tuple(forms), [t.data_ptr() for t in tensors]
+    forms = *map(_FORM, tensors), *map(torch.Tensor.is_contiguous, tensors)
+    return forms, addresses(tensors)
+
+
+def addresses(tensors: Sequence[torch.Tensor]) -> list[int]:
+    return [*map(torch.Tensor.data_ptr, tensors)]
 
 
 def flaws(tensor: torch.Tensor) -> str:
