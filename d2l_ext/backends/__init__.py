@@ -209,6 +209,8 @@ def names_of(params: Iterable[Any]) -> list[str | None]:
 def named(params: Iterable[Any], names: Iterable[str | None]) -> list[Any]:
     """Parameters that `as_parameter` made, each with its name if it has one."""
     for p, name in zip(made := list(params), names, strict=True):
+        if (library := of(p)) and library.NAME == "torch":  # whose own `name` cannot be set
+            p.__class__ = library.Parameter  # type: ignore[attr-defined]
         if name is not None:
             p.name = name
     return made

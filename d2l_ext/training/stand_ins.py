@@ -37,7 +37,7 @@ class StandIns:
             if not (is_usual and p.ndim and backend == self._source) or lacks_a_name:
                 shares = is_usual and backend.NAME in ("numpy", self._source.NAME)
                 own = backend.as_parameter(self._fitted(p, dtype, shares), None)
-                self.params[at] = backends.named([own], [name])[0]
+                self.params[at] = backends.named([own], [name])[0] if contract.reads_names else own
                 self._pairs.append((p, own, shares))
         self.are_alike = not self.wider and all(p.ndim for p in originals)
 

@@ -98,7 +98,7 @@ def copy(tensor: torch.Tensor, dtype: Any) -> torch.Tensor:
 
 
 def as_parameter(values: torch.Tensor, gradient: torch.Tensor | None) -> torch.Tensor:
-    made = values.detach().as_subclass(Parameter)
+    made = values.detach()
     made.grad = gradient
     return made
 
