@@ -14,13 +14,13 @@ class StandIns:
     """`params` is the originals as a rule needs them: in its library, with at least one axis, in
     float32 or wider, dense, and named. Most are the originals themselves.
 
-    A step is taken `with` it, which carries values and gradients there, and values back.
+    Before a step they take the originals' values and gradients, and after it give their values.
     """
 
     def __init__(
         self, originals: Sequence[Any], names: Sequence[Any], contract: Contract, backend: Any
     ) -> None:
-        self.originals, self.params, self._backend = list(originals), list(originals), backend
+        self.params, self._backend = list(originals), backend
         self._source = cast(Any, backends.of(originals[0]))
         self._may_keep_gradients = not contract.is_shipped
         self._pairs: list[tuple[Any, Any, bool]] = []
@@ -55,7 +55,7 @@ class StandIns:
             x = backends.view(x).view(backends.get("numpy").Array)  # type: ignore[attr-defined]
         return x if x.ndim else x.reshape(1)
 
-    def __enter__(self) -> None:
+    def take_values(self) -> None:
         for p, own, shares in self._pairs:
             dtype = backends.type_of(own)
             if backends.type_of(p) == dtype:
@@ -69,6 +69,8 @@ class StandIns:
             shares &= self._backend is self._source or not self._may_keep_gradients
             own.grad = None if p.grad is None else self._fitted(p.grad, dtype, shares)
 
-    def __exit__(self, *_: Any) -> None:
+    def give_values(self, *_: Any) -> None:
         for p, own, _shares in self._pairs:
             backends.assign(p, own)
+
+    __enter__, __exit__ = take_values, give_values

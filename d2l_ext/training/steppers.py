@@ -43,21 +43,20 @@ class RuleStepper:
 
     def step(self, params: Sequence[Any], batch_size: int = 1) -> None:
         """Call it under `self.backend.stepping()`."""
-        with self.stand_ins:
-            if self.backend.NAME == "mxnet" and not self.contract.is_shipped:
-                for p in self.params:  # the rule may keep it, and MXNet reuses its own
-                    p.grad = None if p.grad is None else p.grad.copy()
-            if self.cohorts or any(p.grad is None for p in self.params):
-                self._step_in_cohorts()
-            else:
-                self.call()
+        self.stand_ins.take_values()
+        if self.backend.NAME == "mxnet" and not self.contract.is_shipped:
+            for p in self.params:  # the rule may keep it, and MXNet reuses its own
+                p.grad = None if p.grad is None else p.grad.copy()
+        if self.cohorts or any(p.grad is None for p in self.params):
+            self._step_in_cohorts()
+        else:
+            self.call()
 
     def call(self) -> None:
         """Step, with the gradients that its own parameters have."""
         try:
             self.rule(list(self.params), self.states, self.hyperparams)
-            if not self.steps:
-                self.backend.wait()  # MXNet may raise only now
+            self.stand_ins.give_values()  # MXNet may raise only now
         except Exception as error:
             first = None if self.steps else (self.params, self.states, self.hyperparams.data)
             self.contract.explain(error, first)
@@ -72,6 +71,7 @@ class RuleStepper:
             self.cohorts.add(range(len(self.params))).steps = self.steps
             self.cohorts.unread = self.hyperparams.unread
         self.cohorts.step([{"hyperparams": self.hyperparams.data}])
+        self.stand_ins.give_values()
         self.states, self.steps = self.cohorts.states(self.cohorts.all[0]), self.steps + 1
 
     def settle(self, params: Sequence[Any]) -> None:
