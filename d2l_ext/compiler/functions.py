@@ -319,6 +319,8 @@ def _attribute(x: Symbol, name: str) -> Any:
             return partial(methods[name], x)
         if name.endswith("_") and (method := methods.get(name[:-1])):
             return lambda *given, **named: x._write(floats(method(x, *given, **named)), *given[:1])
+    if name == "name":  # the parameter has none
+        raise AttributeError(name)
     raise Unrecordable(f"uses .{name}")
 
 

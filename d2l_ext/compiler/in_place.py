@@ -54,9 +54,7 @@ class InPlace:
         self._counters = [(at, k) for at, k in enumerate(numbers) if k in self._changed]
 
         counts_in_states = any(path[0] == STATES for _, path in self._counters)
-        self.is_in_place = not (
-            self._paths.rebound or counts_in_states
-        )  # its states stay the same objects
+        self.is_in_place = not (self._paths.rebound or counts_in_states)  # states keep their ids
 
         # The numbers lie in one block, followed by what the probe finds.
         flags = [self._paths.fault, *self._paths.branches.values(), *self._paths.rebound.values()]

@@ -206,15 +206,14 @@ class Attempt(Fused):
         return sorts
 
     def _surveyed(self, memory: Any, arrays: list[Any], count: int) -> tuple[Any, list[int]]:
-        """Only the gradients are new. The others are the same while their addresses are."""
+        """The states are the caller's own, and so are the same while their addresses are."""
         if not hasattr(memory, "addresses"):
             return memory.survey(arrays)
-        others = arrays[:count] + arrays[2 * count :]
-        if (held := memory.addresses(others)) != self._pinned[0]:
+        if (held := memory.addresses(states := arrays[2 * count :])) != self._pinned[0]:
             # Second names keep that memory from being freed and given to another array.
-            self._pinned = held, repr(memory.survey(others)[0]), [x.detach() for x in others]
-        looks, addresses = memory.survey(arrays[count : 2 * count])
-        return (self._pinned[1], looks), held[:count] + addresses + held[count:]
+            self._pinned = held, repr(memory.survey(states)[0]), [x.detach() for x in states]
+        looks, addresses = memory.survey(arrays[: 2 * count])
+        return (self._pinned[1], looks), addresses + held
 
 
 def _refuse_unfit(given: Arguments) -> None:

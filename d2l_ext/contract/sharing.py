@@ -80,7 +80,8 @@ def _turns(takers: _Takers, functions: Any, params: Any, states: Any, hyperparam
         if f"{label}.lr" in values:
             raise UserError(f'a schedule would miss "{label}.lr": give "{label}.lr_scale" instead')
         source = {key: key for key in values}
-        source |= {k.partition(".")[2]: k for k in values if str(k).startswith(f"{label}.")}
+        for prefix in (f"{label}.", f"{label}:"):  # the reader's settings, then the rule's counters
+            source |= {k.removeprefix(prefix): k for k in values if str(k).startswith(prefix)}
         settings = Hyperparams({key: values[at] for key, at in source.items()})
         if f"{label}.lr_scale" in hyperparams:
             settings["lr"] = hyperparams["lr"] * values[f"{label}.lr_scale"]
@@ -92,7 +93,7 @@ def _turns(takers: _Takers, functions: Any, params: Any, states: Any, hyperparam
             if key == "lr" and value is not before.get(key):
                 hyperparams[f"{label}.lr_scale"] = value / values["lr"]
             elif value is not before.get(key):  # each rule counts for itself
-                hyperparams[f"{label}.{key}"] = value
+                hyperparams[f"{label}:{key}"] = value
         kept[0], theirs = parts.parted(joined, holes, own)
         for at, part in zip(members, theirs, strict=True):
             each[at] = part

@@ -95,12 +95,13 @@ class Contract:
     def __init__(self, rule: Any, states: Any = None) -> None:
         if not (callable(rule) or isinstance(rule, str)):
             raise UserError(f"trainer_fn must be the rule's function, got {rule!r}")
-        self.rule, self._states = rule, states
+        self.rule, self._states, self.has_an_init = rule, states, callable(states)
         adopt(rule)
-        self.declared, functions = Declared(), functions_in(rule)
+        self.declared, self._shares, functions = Declared(), list[Any](), functions_in(rule)
         for thing in reachable(rule):  # what is stated of a wrapper goes before what it wraps
             if isinstance(stated := _stated(thing, "declared"), Declared):
                 self.declared = stated.under(self.declared)
+            self._shares += _stated(thing, "rule_shares") or ()  # of `by_name`
         self.named = texts_in(*functions) | self.declared.settings.keys()  # what it may read
         self.is_shipped = {home_of(f).partition(".")[0] for f in functions} == {"d2l_ext"}
         self.twin = _twin(inspect.unwrap(rule))
@@ -111,10 +112,6 @@ class Contract:
             self._ranged |= _WRAPPERS.get(home, set())
             if home == "scheduled":
                 self.clocks.add(closure_of(function).get("counter", ""))
-        shares = (
-            _stated(thing, "rule_shares") for thing in reachable(rule)
-        )  # as `by_name` states them
-        self._shares = [x for each in shares for x in each or ()]
         for own, label, *_ in self._shares:
             self.named |= {f"{label}.{key}" for key in own.named | {"lr_scale"}}
         code = (f.__code__ for f in functions_in(rule, states if callable(states) else None))
@@ -217,7 +214,8 @@ class Contract:
             return states_for(self._states, self.declared.init, params, feature_dim, backend)
 
     def holes(self, states: Any, params: Sequence[Any], feature_dim: int | None = None) -> Any:
-        return parts.holes_in(states, params, lambda few: self._made(few, feature_dim))
+        holes = parts.holes_in(states, params, lambda few: self._made(few, feature_dim))
+        return holes if holes or self.has_an_init else parts.holes_by_shape(states, params)
 
     def explain(self, error: Exception, first_arguments: tuple[Any, Any, Any] | None) -> None:
         """Word an error of the rule's. The arguments are given if it was in the first step."""

@@ -65,27 +65,36 @@ class Portable:
         if not (self._run and self._run.is_current(records)):
             members, outside = [], []
             for x in self._model:
-                if not (records.get(x.key) or (joining and x.param.grad is not None)):
+                joins = x.param.grad is not None
+                if (
+                    self._code[1] is not None and not self.contract.has_an_init
+                ):  # its states are ready-made for all that learn
+                    joins = getattr(x.param, "requires_grad", True)
+                if not (records.get(x.key) or (joining and joins)):
                     outside.append(x.param)
                 elif 0 not in x.param.shape:
                     members.append(x)
             self._run, given = None, (turns[0]["hyperparams"] if turns else {})
             if members:
-                self._run = Run(self.contract, members, given, records, outside, self._compiled)
+                run = Run(self.contract, members, given, records, outside, self._compiled)
+                for turn in turns:
+                    self._try(run, turn["hyperparams"])
+                self._run = run
         if self._run and turns != self._given:
-            self._follow(self._run, turns)
+            self._follow(self._run, turns, records)
         return self._run
 
-    def _follow(self, run: Run, turns: Turns) -> None:
+    def _follow(self, run: Run, turns: Turns, records: Records) -> None:
         """A setting that has been changed goes before the value that the rule put there."""
         for settings in (turn["hyperparams"] for turn in turns):
-            if settings.keys() - self._read or not self._given:
+            if settings.keys() - self._read:
                 self._try(run, settings)
         for cohort in (c for c in run.cohorts.all if c.group < len(self._given)):
             was, now = (each[cohort.group]["hyperparams"] for each in (self._given, turns))
             for key in cohort.counters.keys() & was.keys() & now.keys():
                 if was[key] != now[key]:
                     del cohort.counters[key]
+                    run.publish(records)
         self._given = turns
 
     def _try(self, run: Run, settings: Mapping[str, Any]) -> None:
@@ -132,7 +141,7 @@ class Portable:
 
         Says whether that remains to be done, since the network's weights are yet to be loaded.
         """
-        self._given = []
+        self._given = turns
         if not any(TRAINING_POINT in record for record in records.values()):
             return False
         run: Any = self._current(turns, records, False)
@@ -160,14 +169,17 @@ class Portable:
         if not (is_older or number == FORMAT):
             raise UserError("this checkpoint is from another optimizer, or from a later d2l-ext")
 
-    def migrated(self, older: Mapping[str, Any], group: Sequence[tuple]) -> dict[Any, Any]:
-        """The records for one group of format 1, which kept all its states in one nest."""
+    def migrated(self, older: Mapping[str, Any], group: Sequence[tuple], kept: Any = ()) -> Any:
+        """The records for one group of format 1, which had all its states in one nest. The
+        framework has `kept` some settings itself."""
         fresh = Run(self.contract, [Member(*x) for x in group], self.defaults, {})
         cohorts, records = fresh.cohorts, dict[Any, Any]()
         (cohort,) = cohorts.all
         cohort.shared, cohorts.each = parted(older["states"], cohorts.holes, cohorts.params)
-        cohort.counters = dict(older["hyperparams"])
-        cohort.steps = max(1, cohort.counters.get("t", 2) - 1)
+        cohort.counters = {k: x for k, x in older["hyperparams"].items() if k not in (*kept, "lr")}
+        if older["hyperparams"].get("lr", older["rate"]) != older["rate"]:  # the rule changed it
+            cohort.counters["lr"] = older["hyperparams"]["lr"]
+        cohort.steps = max(1, older["hyperparams"].get("t", 2) - 1)
         fresh.publish(records)
         return records
 

@@ -7,12 +7,12 @@ from d2l_ext import backends
 from d2l_ext.backends.nested import map_leaves, map_parts
 
 FORMAT = 2
-# Besides these, a record has keys such as "state.0", and the first of a cohort has "shared.1".
+# Besides these, a record has keys such as "state.0", and "shared.1" for what all share.
 STEP, COUNTERS, DIGITS, TRAINING_POINT = "step", "counters", "float32", "training point"
 
 
 def outline(nest: Any) -> Any:
-    return map_leaves(lambda _: None, nest)
+    return map_leaves(lambda x: x if x is None or isinstance(x, str) else ..., nest)
 
 
 def _keys(nest: Any) -> Any:
@@ -22,11 +22,12 @@ def _keys(nest: Any) -> Any:
 
 
 def flat(nest: Any, fresh: Any, key: str) -> Iterator[tuple[str, Any]]:
-    """The leaves, by name. What has outgrown the init function's `fresh` outline stays whole."""
+    """The leaves, by name. What has outgrown the init function's `fresh` outline stays whole,
+    and text or None that is still as it was is left out."""
     if _keys(fresh) is not None and _keys(nest) == _keys(fresh):
         for part in _keys(nest):
             yield from flat(nest[part], fresh[part], f"{key}.{part}")
-    elif nest is not None:
+    elif not (isinstance(nest, str | None) and nest == fresh):
         yield key, nest
 
 

@@ -1,14 +1,17 @@
 """The parameters that have had a gradient, with their states read out of the records."""
 
 import operator
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping, MutableMapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from d2l_ext import backends
+from d2l_ext.backends.nested import arrays_in, containers
 from d2l_ext.contract.terms import Contract
+from d2l_ext.errors import UserError
 from d2l_ext.export.records import COUNTERS, DIGITS, STEP, TRAINING_POINT, filled, flat, outline
-from d2l_ext.training.cohorts import Cohort, Cohorts
+from d2l_ext.training.cohorts import Cohorts
 from d2l_ext.training.stand_ins import StandIns
 
 Records: TypeAlias = MutableMapping[Any, dict[str, Any]]
@@ -47,18 +50,23 @@ class Run:
                 backends.assign(params[at], kept.pop(at))
         self.cohorts = cohorts = Cohorts(contract, params, states, compiled)
         self._outlines = outline([cohorts.fresh_shared, *map(_bare, cohorts.each)])
-        found: dict[tuple, Cohort] = {}
+        found = defaultdict(list)
         for at, (x, record) in enumerate(zip(members, held, strict=True)):
-            counters, steps = dict(record.get(COUNTERS, {})), int(record.get(STEP, 0))
-            if (key := (x.group, steps, repr(sorted(counters.items(), key=repr)))) not in found:
-                found[key] = cohorts.add([], x.group)
-                found[key].steps, found[key].counters = steps, counters
-            found[key].members.append(at)
-            found[key].shared = filled(found[key].shared, record, "shared", params[0])
+            found[x.group, int(record.get(STEP, 0)), repr(record.get(COUNTERS))].append(at)
             own = filled(_bare(cohorts.each[at]), record, "state", params[at])
             cohorts.each[at] = [own] if len(cohorts.holes) == 1 else own
+            known = " ".join(dict(flat(own, self._outlines[1 + at], "state")))
+            saved = (k for k, x in record.items() if str(k).startswith("state") and arrays_in(x))
+            if any(key not in known for key in saved):
+                raise UserError("the optimizer holds states that are not this rule's")
             if DIGITS in record and at in self._stand_ins.wider:
                 backends.assign(params[at], record[DIGITS])
+        for (group, steps, _), ats in found.items():
+            cohort = cohorts.add(ats, group)
+            if steps:  # its own records have the shared states, unless it has just been split off
+                cohort.steps, cohort.counters = steps, dict(held[ats[0]].get(COUNTERS, {}))
+                nearest = ChainMap(*(held[at] for at in ats), *held)
+                cohort.shared = cohorts.copied(filled(cohort.shared, nearest, "shared", params[0]))
         self.publish(records)
 
     def step(self, turns: Turns, records: Records) -> None:
@@ -70,7 +78,8 @@ class Run:
         for cohort in self.cohorts.all:
             for at in cohort.members:
                 self._records[at][STEP] = cohort.steps
-        self._seen = _contents(records)
+                self._records[at][COUNTERS] |= cohort.counters
+        self._seen = self._contents(records)
 
     def point(self, turns: Turns) -> list[Any]:
         with self.cohorts.backend.stepping():
@@ -80,29 +89,32 @@ class Run:
         self._records = [records.setdefault(x.key, {}) for x in self.members]
         shared, *outlines = self._outlines
         for cohort in self.cohorts.all:
+            common = dict(flat(cohort.shared, shared, "shared"))
             for at in cohort.members:
                 record = self._records[at]
                 for key in [key for key in record if str(key).startswith(("state", "shared"))]:
                     del record[key]
-                record |= {STEP: cohort.steps, COUNTERS: cohort.counters}
+                record |= {STEP: cohort.steps, COUNTERS: dict(cohort.counters)} | common
                 record.update(flat(_bare(self.cohorts.each[at]), outlines[at], "state"))
                 if at in self._stand_ins.wider:
                     record[DIGITS] = self._stand_ins.params[at][:]
-            self._records[cohort.members[0]].update(flat(cohort.shared, shared, "shared"))
+                if common and not self.cohorts.is_common(cohort.shared):  # too large to repeat
+                    common = {}
         self.note(records)
 
     def note(self, records: Records) -> None:
-        self._seen = _contents(records)
+        _, *within = containers(self._records)
+        self._views = [x.values() if isinstance(x, dict) else x for x in within]
+        self._seen = self._contents(records)
         self.is_evaluating = any(TRAINING_POINT in record for record in self._records)
 
+    def _contents(self, records: Records) -> list[Any]:
+        return [*records.values(), *chain.from_iterable(self._views)]
+
     def is_current(self, records: Records) -> bool:
-        now = _contents(records)
+        now = self._contents(records)
         is_same = len(now) == len(self._seen) and all(map(operator.is_, now, self._seen))
         return is_same and all(p.grad is None for p in self._outside)
-
-
-def _contents(records: Records) -> list[Any]:
-    return [*records.values(), *chain.from_iterable(map(dict.values, records.values()))]
 
 
 def _bare(entries: list[Any]) -> Any:

@@ -34,7 +34,11 @@ class Stacking:
             self._start.settings.update({name: x[0].item() for name, x in swept.items()})
             # A real step raises the rule's own errors, and shows what it adds to its states.
             self.run.advance(np.arange(len(first.data.rows))[None, None, : first.data.batch_size])
-        if stepper.cohorts or not stepper.stand_ins.are_alike or self.run.statistics:
+        if (
+            stepper.cohorts
+            or not stepper.stand_ins.are_alike
+            or (self.run.norms and self.run.norms.layers)
+        ):
             raise CannotCompile("")  # too usual for a notice, like dropout
         paths = (path for path, _ in items(self._start) if path[0] == SETTINGS)
         constant = [path for path in paths if path[1] not in swept]

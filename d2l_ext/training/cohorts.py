@@ -40,17 +40,23 @@ class Cohorts:
     """
 
     def __init__(
-        self, contract: Contract, params: list[Any], states: Any, compiled: dict | None = None
+        self,
+        contract: Contract,
+        params: list[Any],
+        states: Any,
+        compiled: dict | None = None,
+        feature_dim: int | None = None,
     ) -> None:
         self.contract, self.params, self._compiled = contract, params, compiled
         self.backend: Any = backends.of(params[0])
-        self.holes = contract.holes(states, params)
+        self.holes = contract.holes(states, params, feature_dim)
         self.fresh_shared, self.each = parted(states, self.holes, params)
         self.all: list[Cohort] = []
         self._ready: dict[Cohort, tuple] = {}  # the arguments of its last call, if they still hold
         self.unread: set[str] = set()
         self.was_in_place = False  # whether the last step put no new value in the states
         self._verdicts: dict[tuple, bool | None] = {}
+        self._takes_all: bool | None = None  # whether it can be shown other groups' parameters
         form = repr(self.holes), [tuple(p.shape) for p in params]
         if compiled is not None:
             if compiled.get("form") != form:
@@ -59,10 +65,10 @@ class Cohorts:
             compiled["form"] = form
 
     def add(self, members: Iterable[int], group: int = 0) -> Cohort:
-        self.all.append(Cohort(list(members), group, self._copied(self.fresh_shared)))
+        self.all.append(Cohort(list(members), group, self.copied(self.fresh_shared)))
         return self.all[-1]
 
-    def _copied(self, states: Any) -> Any:
+    def copied(self, states: Any) -> Any:
         return map_arrays(lambda x: backends.convert(x, self.backend), states)
 
     def states(self, cohort: Cohort) -> Any:
@@ -72,16 +78,26 @@ class Cohorts:
         """Each group is given as a turn. A parameter whose gradient is None stays as it is."""
         gradients = [p.grad for p in self.params]
         missing = {at for at, gradient in enumerate(gradients) if gradient is None}
+        if len(groups) > 1 and arrays_in(self.fresh_shared) and any(map(_rate, groups)):
+            # A group at a rate of 0 is frozen, and has no say in Prodigy's distance.
+            missing.update(at for c in self.all if not _rate(groups[c.group]) for at in c.members)
         live = self._split(missing) if missing else self.all
         if len(self.all) > 1:
             self._set_the_clocks()
-        plays = {c: self.turn(c, groups) for c in live}
         self.was_in_place = True
-        if len(self.all) == 1 or all(self.verdicts(live, groups)):
-            for c in live:
-                self._alone(c, plays[c], gradients)
+        plays = {c: self.turn(c, groups) for c in live}
+        if len(self.all) == 1 or all(self.verdicts(live, groups)) or self._takes_all is False:
+            self._each_alone(plays, gradients)
         else:
-            self._together(plays, missing)
+            try:
+                self._together(plays, missing)
+                self._takes_all = True
+            except Exception:  # perhaps one group's settings suit only its own, as Muon's would
+                spans = arrays_in([c.shared for c in self.all]) or "max_norm" in self.contract.named
+                if self._takes_all or spans:
+                    raise
+                self._each_alone(plays := {c: self.turn(c, groups) for c in live}, gradients)
+                self._takes_all = False
         for c, turn in plays.items():
             given = groups[c.group]["hyperparams"]
             for key, value in turn["hyperparams"].items():
@@ -110,17 +126,17 @@ class Cohorts:
             if 0 < len(idle := [at for at in c.members if at in missing]) < len(c.members):
                 c.members = [at for at in c.members if at not in missing]
                 self._ready.pop(c, None)
-                own = {"shared": self._copied(c.shared), "counters": copy.deepcopy(c.counters)}
+                own = {"shared": self.copied(c.shared), "counters": copy.deepcopy(c.counters)}
                 rule = c.rule and Clone(c.rule).things[0]
                 self.all.append(replace(c, members=idle, rule=rule, **own))
         return [c for c in self.all if c.members[0] not in missing]
 
     def _set_the_clocks(self) -> None:
         """A schedule follows the whole run, whichever steps a parameter has missed."""
-        keys = {key for c in self.all for key in c.counters} if self.contract.clocks else ()
-        for key in (k for k in keys if str(k).rpartition(".")[2] in self.contract.clocks):
-            latest = max(c.counters.get(key, 0) for c in self.all)
-            for c in self.all:
+        for clock in self.contract.clocks:  # inside `by_name`, it has a rule's name before it
+            keys = [(c, k) for c in self.all for k in c.counters if str(k).split(":")[-1] == clock]
+            latest = max((c.counters[key] for c, key in keys), default=0)
+            for c, key in [*keys, *((c, clock) for c in self.all)]:
                 c.counters[key] = latest
 
     def verdicts(self, cohorts: list[Cohort], groups: Sequence[Mapping[str, Any]]) -> set[Any]:
@@ -138,25 +154,27 @@ class Cohorts:
             c.rule = c.rule or (Clone(rule).things[0] if at else rule)
         return found
 
-    def _alone(self, cohort: Cohort, turn: dict[str, Any], gradients: list[Any]) -> None:
-        members = cohort.members
-        if cohort not in self._ready:
-            call = self._call(tuple(members), turns.one_turn, self.contract.rule, self.holes)
-            states = [cohort.shared, *(self.each[at] for at in members)]
-            self._ready[cohort] = call, [self.params[at] for at in members], states
-        call, params, states = self._ready[cohort]
-        if not self._took(call, params, [gradients[at] for at in members], states, turn):
-            cohort.shared = self._ready.pop(cohort)[2][0]
-            for at, part in zip(members, states[1:], strict=True):
-                self.each[at] = part
+    def _each_alone(self, plays: dict[Cohort, dict[str, Any]], gradients: list[Any]) -> None:
+        for c, turn in plays.items():
+            if c not in self._ready:
+                rule = c.rule or self.contract.rule
+                call = self._call(tuple(c.members), turns.one_turn, rule, self.holes)
+                states = [c.shared, *(self.each[at] for at in c.members)]
+                self._ready[c] = call, [self.params[at] for at in c.members], states
+            call, params, states = self._ready[c]
+            if not self._took(call, params, [gradients[at] for at in c.members], states, turn):
+                del self._ready[c]
+                c.shared = states[0]
+                for at, part in zip(c.members, states[1:], strict=True):
+                    self.each[at] = part
 
     def _together(self, plays: dict[Cohort, dict[str, Any]], missing: set[int]) -> None:
         self._ready.clear()
         # Newcomers go first. The last has the highest rate, and its shared states are everyone's.
-        order = sorted(plays, key=lambda c: (c.steps > 0, plays[c]["hyperparams"].get("lr", 1)))
+        order = sorted(plays, key=lambda c: (c.steps > 0, _rate(plays[c])))
         shown = sorted(at for c in self.all if c.steps or c in plays for at in c.members)
         is_under_way = any(c.steps for c in self.all)
-        if is_under_way and not order[0].steps and not self._is_common(order[-1].shared):
+        if is_under_way and not order[0].steps and not self.is_common(order[-1].shared):
             raise UserError(
                 "a parameter has had its first gradient, but the rule's states have no place for "
                 "it. Make them a list with an entry for each parameter, such as an empty dictionary"
@@ -169,6 +187,7 @@ class Cohorts:
         rules = tuple(c.rule or self.contract.rule for c in order)
         params, idle = [self.params[at] for at in shown], missing.intersection(shown)
         states = [[c.shared for c in self.all], *(self.each[at] for at in shown)]
+        gradients = {at: self.params[at].grad for at in idle}
         try:
             for at in idle:
                 self.params[at].grad = self.backend.function("zeros_like")(self.params[at])
@@ -178,17 +197,17 @@ class Cohorts:
             self._took(call, params, [p.grad for p in params], states, in_order)
         finally:
             for at in idle:
-                self.params[at].grad = None
+                self.params[at].grad = gradients[at]
         for at, part in zip(shown, states[1:], strict=True):
             self.each[at] = part
         for c, shared in zip(self.all, states[0], strict=True):
             c.shared = shared
         leader = max(self.all, key=lambda c: (c.steps > 0, c is order[-1], c in plays))
-        if self._is_common(leader.shared):
+        if self.is_common(leader.shared):
             for c in self.all:
                 c.shared = turns.overwritten(c.shared, leader.shared)
 
-    def _is_common(self, shared: Any) -> bool:
+    def is_common(self, shared: Any) -> bool:
         """Only numbers that were there from the start. Else it may hold single parameters' states,
         and so each cohort keeps its own."""
         has_grown = len([*leaves(shared)]) != len([*leaves(self.fresh_shared)])
@@ -214,3 +233,7 @@ class Cohorts:
         is_in_place = bool(recording and recording.is_in_place)
         self.was_in_place &= is_in_place
         return is_in_place
+
+
+def _rate(turn: Mapping[str, Any]) -> float:
+    return turn.get("rate", turn["hyperparams"].get("lr", 1))

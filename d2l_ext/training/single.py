@@ -3,13 +3,13 @@
 import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, cast
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 
 from d2l_ext import backends
-from d2l_ext.backends.nested import leaves, map_arrays, map_leaves
+from d2l_ext.backends.nested import items, map_arrays, refilled
 from d2l_ext.contract.cloning import Clone
 from d2l_ext.contract.settings import Hyperparams
 from d2l_ext.contract.terms import trial_copies
@@ -18,12 +18,12 @@ from d2l_ext.errors import UserError
 from d2l_ext.training.history import History
 from d2l_ext.training.loop import Curves, fit
 from d2l_ext.training.models import Layers
+from d2l_ext.training.norms import Norms
 from d2l_ext.training.steppers import Optimizer, RuleStepper
 from d2l_ext.training.trainable import BuiltInNetwork, Model, Network, OwnNetwork
 
 RECORDABLE = ("params", "gradients", "steps", "states")
 MOST_RECORDED_BYTES = 2 * 10**9
-MEASURED_BATCHES = 50  # for batch norm at the point that is scored, as Schedule-Free's authors take
 
 
 class Run:
@@ -48,6 +48,8 @@ class Run:
         self._start = _values(self.network.params)
         with self._on_device():
             self.stepper = optimizer.stepper(self.network, data.feature_dim, data.steps(examples))
+        is_scored_elsewhere = hasattr(optimizer.rule, "evaluated_at")
+        self.norms = Norms(self.network, data) if is_scored_elsewhere else None
         self._steps, self._is_calm, self.step_that_made_nan = 0, False, 0
         self._notes: dict[str, list[Any]] = {name: [] for name in _recordable(record)}
 
@@ -94,39 +96,14 @@ class Run:
                 case "steps":
                     notes.append([old - new for old, new in zip(before, after, strict=True)])
                 case "states":
-                    notes.append(_values(leaves(self.stepper.states)))
+                    notes.append({k: backends.to_numpy(x) for k, x in items(self.stepper.states)})
 
     def scores(self, rows: Rows) -> dict[str, np.ndarray]:
         if not isinstance(self.stepper, RuleStepper):
             return self.network.scores(rows)
-        kept = _values(self.statistics)
-        with self.stepper.evaluating(self.network.params):
-            self._measure_statistics()
-            scores = self.network.scores(rows)
-        for x, values in zip(self.statistics, kept, strict=True):
-            backends.assign(x, values)
-        return scores
-
-    @property
-    def statistics(self) -> list[Any]:
-        """Batch norm's, if the rule is judged at another point than the one they were taken at."""
-        is_apart = hasattr(getattr(self.stepper, "rule", None), "evaluated_at")
-        return getattr(self.network.adapter, "statistics", []) if is_apart else []
-
-    def _measure_statistics(self) -> None:
-        if not (self.statistics and self._has_stepped()):
-            return
-        network: Any = self.network
-        rows, size, found = self.data.rows.values, self.data.batch_size, []
-        order = np.random.default_rng(0).permutation(len(rows))
-        for batch in np.array_split(order, max(1, len(rows) // size))[:MEASURED_BATCHES]:
-            network.adapter.batch_statistics(network.examples(rows[batch])[0])
-            found.append(_values(self.statistics))
-        for x, values in zip(self.statistics, zip(*found, strict=True), strict=True):
-            backends.assign(x, np.mean(values, axis=0))
-
-    def _has_stepped(self) -> bool:
-        return isinstance(self.stepper, RuleStepper) and self.stepper.steps > 0
+        norms = self.norms.measured() if self.norms else nullcontext()
+        with self.stepper.evaluating(self.network.params), norms:
+            return self.network.scores(rows)
 
     def train(
         self, marks: Sequence[int], watch: Callable[[Curves], None] = lambda curves: None
@@ -139,7 +116,8 @@ class Run:
         if isinstance(self.stepper, RuleStepper):
             check_it_trained(self.stepper, self._start)
             self.stepper.settle(self.network.params)
-            self._measure_statistics()
+            if self.norms:
+                self.norms.measure()
             for own, p in zip(self.stepper.params, self.network.params, strict=True):
                 backends.assign(own, p)
         is_its_own = backends.of(self.stepper.params[0]) is backends.of(self.network.params[0])
@@ -153,17 +131,20 @@ class Run:
             {name: self._over_time(name, notes) for name, notes in self._notes.items() if notes},
         )
 
-    def _over_time(self, name: str, notes: list[list[np.ndarray]]) -> Any:
-        """Nested like the original, with a first axis for the step."""
-        series = map(np.array, zip(*notes, strict=True))
-        like = self.stepper.states if name == "states" else self.network.params
-        return map_leaves(lambda _: next(series), like)
+    def _over_time(self, name: str, notes: list[Any]) -> Any:
+        """Nested like the original, with a first axis for the step. A state is NaN until made."""
+        if name != "states":
+            return list(map(np.array, zip(*notes, strict=True)))
+        last = notes[-1].items()
+        series = {k: np.array([x[k] if k in x else np.nan * end for x in notes]) for k, end in last}
+        return refilled(self.stepper.states, series)
 
     def moved(self) -> list[bool]:
         return _differ(self.network.params, self._start)
 
     def unread(self) -> set[str]:
-        return cast(RuleStepper, self.stepper).hyperparams.unread if self._has_stepped() else set()
+        has_run = isinstance(self.stepper, RuleStepper) and self.stepper.steps
+        return self.stepper.hyperparams.unread if has_run else set()  # type: ignore[attr-defined]
 
 
 @contextmanager

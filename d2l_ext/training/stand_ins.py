@@ -1,5 +1,6 @@
 """What a rule steps in place of a parameter that it could not take as it is."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -27,12 +28,19 @@ class StandIns:
         self.wider: set[int] = set()  # these hold digits that their originals cannot
         types = list(map(backends.type_of, originals))
         least = "float64" if backend.NAME == "mxnet" and "float64" in types else "float32"
+        starts = Counter(p.data_ptr() for p in originals if self._source.NAME == "torch")
         for at, (p, name, kind) in enumerate(zip(originals, names, types, strict=True)):
             if "float" not in kind:
                 raise UserError(f"a rule steps real numbers, but parameter {name or at} is {kind}")
             dtype = "float64" if kind == "float64" else least  # MXNet cannot mix them
             self.wider |= {at} if dtype != kind else set()
             is_usual = at not in self.wider and all(map(self._is_dense, (p, p.grad)))
+            if not is_usual and self._source.NAME == "torch" and starts[p.data_ptr() or None] > 1:
+                if at in self.wider or backend != self._source:  # each copy would undo the other
+                    raise UserError(
+                        f"parameter {name or at} shares memory: tie it as one Parameter"
+                    )
+                is_usual = True
             lacks_a_name = contract.reads_names and self._source.NAME == "torch"
             if not (is_usual and p.ndim and backend == self._source) or lacks_a_name:
                 shares = is_usual and backend.NAME in ("numpy", self._source.NAME)
@@ -49,7 +57,7 @@ class StandIns:
     def _fitted(self, x: Any, dtype: str, shares: bool = False) -> Any:
         if not x.ndim and self._source.NAME == "mxnet":  # whose reshape needs its NumPy mode
             x, shares = backends.view(x).reshape(1), False
-        if not (shares and self._is_dense(x)):
+        if not shares:
             x = backends.convert(x, self._backend, np.dtype(dtype))
         elif self._backend is not self._source:
             x = backends.view(x).view(backends.get("numpy").Array)  # type: ignore[attr-defined]
@@ -67,6 +75,7 @@ class StandIns:
                     is_same = self._fitted(p, dtype) == now
                     backends.assign(own, self._backend.function("where")(is_same, own, now))
             shares &= self._backend is self._source or not self._may_keep_gradients
+            shares &= self._is_dense(p.grad)
             own.grad = None if p.grad is None else self._fitted(p.grad, dtype, shares)
 
     def give_values(self, *_: Any) -> None:

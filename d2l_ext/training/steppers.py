@@ -40,6 +40,7 @@ class RuleStepper:
         self.params, self.cohorts = self.stand_ins.params, cast(Any, None)
         with self.stand_ins:  # the init function may set them
             self.states = contract.states(self.params, feature_dim)
+        self._feature_dim = feature_dim
 
     def step(self, params: Sequence[Any], batch_size: int = 1) -> None:
         """Call it under `self.backend.stepping()`."""
@@ -67,7 +68,7 @@ class RuleStepper:
         if not self.cohorts:
             from d2l_ext.training.cohorts import Cohorts  # it needs the compiler
 
-            self.cohorts = Cohorts(self.contract, self.params, self.states)
+            self.cohorts = Cohorts(self.contract, self.params, self.states, None, self._feature_dim)
             self.cohorts.add(range(len(self.params))).steps = self.steps
             self.cohorts.unread = self.hyperparams.unread
         self.cohorts.step([{"hyperparams": self.hyperparams.data}])
@@ -123,8 +124,10 @@ class Optimizer:
                 import d2l_ext.fused.gluon  # noqa: F401  # registers the name
             optimizers = backends.adapter(framework, "optimizers")
             return optimizers.BuiltIn(self.rule, settings.data, network)
-        if any(p.lr_mult != 1 for p in getattr(network.adapter, "learned", ())):
-            raise UserError("a rule has one rate for all parameters, so it cannot follow lr_mult")
+        decays = "weight_decay" in contract.named
+        for p in getattr(network.adapter, "learned", ()):
+            if p.lr_mult != 1 or (decays and p.wd_mult != 1):
+                raise UserError("here a rule cannot follow lr_mult or wd_mult: use by_name instead")
         # On many small layers, NumPy is ten times as fast as MXNet.
         choices = network.backend, "numpy" if len(network.params) > 2 else None
         contract.check_names(names := network.names)

@@ -6,7 +6,8 @@ gradients, and a "rate" for the step.
 
 import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from d2l_ext import backends
@@ -19,22 +20,29 @@ from d2l_ext.contract.reading import passes_values_on
 from d2l_ext.contract.settings import Hyperparams
 
 
+@contextmanager
+def _scaled(params: list[Any], turn: Any) -> Iterator[None]:
+    gradients = [p.grad for p in params]
+    try:
+        for p in params if "scale" in turn else ():
+            p.grad = turn["scale"] * p.grad
+            p.grad = p.grad.clip(-turn["clip"], turn["clip"]) if "clip" in turn else p.grad
+        yield
+    finally:
+        for p, gradient in zip(params, gradients, strict=True):
+            p.grad = gradient
+
+
 @passes_values_on
 def one_turn(
     rule: Any, holes: Holes, params: list[Any], states: list[Any], turn: Any, unread: Any = None
 ) -> None:
     """`states` is what is shared, and then each parameter's entries."""
-    gradients, hyperparams = [p.grad for p in params], Hyperparams(turn["hyperparams"], unread)
+    hyperparams = Hyperparams(turn["hyperparams"], unread)
     before = [1 * p for p in params] if "rate" in turn else []
     whole = joined(states[0], states[1:], holes, params)
-    try:
-        for p in params if "scale" in turn else ():
-            p.grad = turn["scale"] * p.grad
-            p.grad = p.grad.clip(-turn["clip"], turn["clip"]) if "clip" in turn else p.grad
+    with _scaled(params, turn):
         rule(list(params), whole, hyperparams)
-    finally:
-        for p, gradient in zip(params, gradients, strict=True):
-            p.grad = gradient
     for p, old in zip(params, before, strict=False):
         p -= (1 - turn["rate"]) * (p - old)
     turn["hyperparams"] = hyperparams.data
@@ -56,21 +64,31 @@ def in_turns(
     `cast` has, for each turn, the position of its shared states in `states[0]`, whether it is the
     members' first, and their positions. The compiler drops all the work that is not kept.
     """
-    shared, values = states[0], [(p, p.grad) for p in params]
-    start, results = _copied([values, states[1:]]), {}
-    for rule, (cohort, is_first, *members), turn in zip(rules, cast, turns.values(), strict=True):
-        own = [shared[cohort], *states[1:]]
-        one_turn(rule, holes, params, own, turn, unread)
-        shared[cohort] = own[0]
-        for at in members:
-            results[at] = _copied((values[at], own[1 + at]))
-            if is_first:  # its states mean something only now, as DoG's starting point does
-                start[1][at] = results[at][1]
-        overwritten(values, start[0])
-        states[1:] = map(overwritten, own[1:], start[1])
-    for at, (moved, part) in results.items():
-        overwritten(values[at], moved)
-        states[1 + at] = overwritten(states[1 + at], part)
+    with ExitStack() as stack:
+        for (_, _, *members), turn in zip(cast, turns.values(), strict=True):
+            stack.enter_context(_scaled([params[at] for at in members], turn))
+        values, shared, results = [(p, p.grad) for p in params], {}, {}
+        start = _copied([values, states[1:]])
+        for rule, (cohort, is_first, *members), turn in zip(
+            rules, cast, turns.values(), strict=True
+        ):
+            own = [_copied(states[0][cohort]), *states[1:]]
+            unscaled = {key: x for key, x in turn.items() if key != "scale"}
+            try:
+                one_turn(rule, holes, params, own, unscaled, unread)
+                turn["hyperparams"], shared[cohort] = unscaled["hyperparams"], own[0]
+                for at in members:
+                    results[at] = _copied((values[at], own[1 + at]))
+                    if is_first:  # its states mean something only now, as DoG's starting point does
+                        start[1][at] = results[at][1]
+            finally:
+                overwritten(values, start[0])
+                states[1:] = map(overwritten, own[1:], start[1])
+        for at, (moved, part) in results.items():
+            overwritten(values[at], moved)
+            states[1 + at] = overwritten(states[1 + at], part)
+        for cohort, own in shared.items():
+            states[0][cohort] = overwritten(states[0][cohort], own)
 
 
 def _copied(nest: Any) -> Any:

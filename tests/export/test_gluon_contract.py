@@ -1,8 +1,10 @@
 """What a `gluon.Trainer` asks of an optimizer."""
 
+import copy
+
 import pytest
 
-from d2l_ext import as_gluon_optimizer
+from d2l_ext import as_gluon_optimizer, by_name
 from d2l_ext.rules.sgd import sgd
 from tests.export.table import RULES, Gluon, flat, pair, plainly, values
 
@@ -85,3 +87,73 @@ def test_a_rule_that_counts_in_an_attribute_is_saved_with_its_states(tmp_path):
     run.trainer.save_states(tmp_path / "states")
     resumed.trainer.load_states(tmp_path / "states")
     assert list(resumed.run(GRADIENTS[3:])) == list(run.run(GRADIENTS[3:]))
+
+
+def test_a_new_multiplier_keeps_prodigys_distance():
+    run = Gluon(RULES["prodigy"], START)
+    run.run(GRADIENTS[:3])
+    run.params[0].lr_mult = 1 - 1e-9
+    expected = plainly(*RULES["prodigy"], START, GRADIENTS)
+    assert run.run(GRADIENTS[3:]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_wd_mult_reaches_a_rule_inside_by_name():
+    run = Gluon((*by_name(pair("adamw")), {"lr": 0.1, "adamw.weight_decay": 2}), START)
+    run.params[0].wd_mult = 0
+    expected = plainly(*RULES["adam"], START, GRADIENTS)
+    assert run.run(GRADIENTS)[:6] == pytest.approx(expected[:6], abs=1e-5)
+
+
+def test_going_back_to_a_checkpoint_takes_the_schedule_back():
+    run = Gluon(
+        as_gluon_optimizer(*ADAM, lr_scheduler=mx.lr_scheduler.FactorScheduler(2, 0.5)), START
+    )
+    run.run(GRADIENTS[:3])
+    saved = run.save()
+    run.run(GRADIENTS)
+    run.load(saved)
+    assert run.trainer.learning_rate == 0.05
+    with pytest.raises(ValueError, match="lr_scheduler"):
+        Gluon(ADAM, START).load(saved)
+
+
+def test_states_stay_with_their_parameters_in_a_new_trainer_and_in_a_copy():
+    run = Gluon(ADAM, START)
+    run.run(GRADIENTS[:3])
+    run.params = run.params[1:]
+    run.trainer = mx.gluon.Trainer(run.params, run.optimizer)
+    twin = copy.copy(run)
+    twin.params, twin.trainer = copy.deepcopy((run.params, run.trainer))
+    for p in twin.params:
+        p._init_grad()
+    for each in (run, twin):
+        result = each.run([gradients[1:] for gradients in GRADIENTS[3:]])
+        assert result == pytest.approx(plainly(*ADAM, START, GRADIENTS)[6:], abs=1e-5)
+
+
+def test_a_gradient_on_the_second_context_alone_is_enough():
+    class OnTwo(Gluon):
+        contexts = 2
+
+    run = OnTwo(RULES["sgd"], START)
+    run.params[1].list_grad()[1][:], run.params[1].list_data()[1]._fresh_grad = 1, True
+    run.trainer.step(1, ignore_stale_grad=True)
+    assert flat(run.params[1].list_data()) == pytest.approx(flat([START[1] - 0.1] * 2))
+
+
+def test_what_it_would_get_wrong_is_refused():
+    first, second = Gluon(ADAM, START), Gluon(ADAM, START)
+    mx.gluon.Trainer(second.params, first.optimizer)
+    with pytest.raises(ValueError, match="newer Trainer"):
+        first.step(GRADIENTS[0])
+    second.optimizer.wd = 0.1
+    with pytest.raises(ValueError, match="weight_decay in hyperparams"):
+        second.step(GRADIENTS[0])
+
+    class Unsummed(Gluon):
+        contexts, options = 2, {"kvstore": None}  # noqa: RUF012
+
+    (run := Unsummed(ADAM, START)).step(GRADIENTS[0])
+    run.params[0].list_grad()[1][:] = 0
+    with pytest.raises(ValueError, match="need a kvstore"):
+        run.trainer.step(1, ignore_stale_grad=True)

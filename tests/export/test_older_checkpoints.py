@@ -21,3 +21,14 @@ def test_a_checkpoint_of_the_last_release_resumes(library, name):
     expected, second_half = unbroken.moves(range(2 * HALF)), range(HALF, 2 * HALF)
     assert resumed.moves(second_half) == pytest.approx(expected, abs=1e-6)
     assert fresh.moves(second_half) != pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("library", [pytest.param(x, marks=getattr(pytest.mark, x)) for x in CASES])
+def test_a_rate_that_is_set_after_loading_holds(library):
+    resumed = CASES[library][0]("wrapped")
+    resumed.load(str(Path(__file__).with_name("of_0.2.0") / f"{library}-wrapped"))
+    if library == "torch":
+        resumed.optimizer.param_groups[0]["lr"] = 0
+    else:
+        resumed.trainer.set_learning_rate(0)
+    assert (resumed.moves([HALF]) == 1).all()

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -133,7 +134,7 @@ def test_there_is_one_distance_and_a_newcomer_does_not_upset_it(name):
     run.run([[*each[:3], None] for each in GRADIENTS])
     count, (before,) = distances(run)
     run.run(GRADIENTS[:1])
-    assert (count, distances(run)[0]) == (2, 3)
+    assert (count, distances(run)[0]) == (3, 4)
     assert before <= max(distances(run)[1]) == min(distances(run)[1]) < 2 * before
 
 
@@ -148,6 +149,15 @@ def test_a_rule_that_counts_its_parameters_or_makes_states_as_it_goes_sees_them_
     optimizer = as_torch_optimizer(by_depth, lambda params: {}, {"fade": 0.5}, groups)
     step(optimizer), step(optimizer)
     assert flat(params).tolist() == [1 - (1 + 1.5) / 2, 1 - (1 + 2)]
+
+
+def test_nothing_can_join_states_that_cannot_be_told_apart():
+    def appending(params, states, hyperparams):
+        states += [0 * p for p in params[len(states) :]]
+        RULES["momentum"][0](params, states, hyperparams)
+
+    optimizer = as_torch_optimizer(appending, lambda params: [], RULES["momentum"][2], ones(1, 1))
+    step(optimizer)
     optimizer.add_param_group({"params": ones(1)})
     with pytest.raises(ValueError, match="no place for it"):
         step(optimizer)
@@ -204,6 +214,16 @@ def forget_one(run):
     del run.optimizer.state[run.params[1]]
 
 
+def restart_one(run):
+    for value in filter(torch.is_tensor, (record := run.optimizer.state[run.params[1]]).values()):
+        value.zero_()
+    record["step"] *= 0
+
+
+def transpose(run):
+    run.params[2].data = run.params[2].data.transpose(0, 2)
+
+
 def halve(run):
     for record in run.optimizer.state.values():
         record |= {k: x / 2 for k, x in record.items() if torch.is_tensor(x) and x.ndim}
@@ -213,7 +233,7 @@ def move(run):
     run.params[0].data = run.params[0].data.clamp(max=0.2)
 
 
-@pytest.mark.parametrize("change", [clear, forget_one, halve, move])
+@pytest.mark.parametrize("change", [clear, forget_one, restart_one, halve, move, transpose])
 def test_the_state_can_be_changed_as_pytorchs_own_can(change):
     runs = twins("adamw")
     for run in runs:
@@ -243,21 +263,24 @@ def test_hooks_run_and_a_closure_gives_its_loss():
     assert "lr: 0.1" in repr(optimizer)
 
 
-def test_pytorchs_checkpoint_tools_and_pickle_resume_it():
+@pytest.mark.parametrize("flattened", [False, True])
+@pytest.mark.parametrize("name", ["prodigy", "by_name"])
+def test_pytorchs_checkpoint_tools_and_pickle_resume_it(flattened, name):
     from torch.distributed.checkpoint import state_dict as tools
 
-    run, resumed = (Torch(RULES["prodigy"], START) for _ in range(2))
-    for each in (run, resumed):
-        each.optimizer = as_torch_optimizer(*RULES["prodigy"], each.params)
+    run, resumed = (Torch(RULES[name], START) for _ in range(2))
     run.run(GRADIENTS[:3])
-    net, other = nn.ParameterList(run.params), nn.ParameterList(resumed.params)
-    saved = tools.get_optimizer_state_dict(net, run.optimizer)
-    tools.set_optimizer_state_dict(other, resumed.optimizer, saved)
+    net, other = (
+        nn.ParameterDict({f"p{at}": p for at, p in enumerate(x.params)}) for x in (run, resumed)
+    )
+    options = tools.StateDictOptions(flatten_optimizer_state_dict=flattened)
+    saved = tools.get_optimizer_state_dict(net, run.optimizer, options=options)
+    tools.set_optimizer_state_dict(other, resumed.optimizer, saved, options=options)
     other.load_state_dict(net.state_dict())
     copied = copy.copy(run)
     copied.params, copied.optimizer = pickle.loads(pickle.dumps((run.params, run.optimizer)))
     for each in (run, resumed, copied):
-        expected = plainly(*RULES["prodigy"], START, GRADIENTS)
+        expected = plainly(*RULES[name], START, GRADIENTS)
         assert each.run(GRADIENTS[3:]) == pytest.approx(expected, abs=1e-5)
 
 
@@ -265,7 +288,7 @@ def test_another_optimizers_checkpoint_is_refused():
     ours, theirs = twins("adamw")
     ours.run(GRADIENTS), theirs.run(GRADIENTS)
     later = ours.optimizer.state_dict()
-    later["param_groups"][0]["format"] += 1
+    later["param_groups"][0]["checkpoint_format"] += 1
     for saved in (theirs.optimizer.state_dict(), later):
         with pytest.raises(ValueError, match="another optimizer"):
             ours.optimizer.load_state_dict(saved)
@@ -373,3 +396,76 @@ def test_large_arrays_agree_with_the_plain_rule_in_any_number_of_threads(name, m
 def test_two_processes_under_ddp_train_as_one_and_shards_are_refused(tmp_path):
     command = [sys.executable, "-m", "tests.export.two_processes", str(tmp_path)]
     assert subprocess.run(command, cwd=ROOT, timeout=200).returncode == 0
+
+
+def test_a_group_at_a_rate_of_zero_has_no_say_in_prodigys_distance():
+    run = Torch(RULES["prodigy"], START, groups=[0, 0, 1, 1], rates=(1, 0))
+    expected = plainly(*RULES["prodigy"], START[:2], [each[:2] for each in GRADIENTS])
+    assert run.run(GRADIENTS) == pytest.approx(np.r_[expected, flat(START[2:])], abs=1e-5)
+
+
+def test_one_group_of_a_rule_that_spans_them_may_maximize():
+    run = Torch(RULES["prodigy"], START, groups=[0, 0, 1, 1])
+    run.optimizer.param_groups[1]["maximize"] = True
+    result = run.run([[a, b, -c, -d] for a, b, c, d in GRADIENTS])
+    assert result == pytest.approx(plainly(*RULES["prodigy"], START, GRADIENTS), abs=1e-5)
+
+
+def test_the_shared_states_outlast_the_first_parameters_record():
+    run = Torch(RULES["prodigy"], START)
+    run.run(GRADIENTS)
+    distance = run.optimizer.state.pop(run.params[0])["shared.1.0"].item()
+    run.run(GRADIENTS[:1])
+    assert run.optimizer.state[run.params[0]]["shared.1.0"] >= distance > 0.03
+
+
+def test_a_groups_flag_may_choose_code_that_only_its_parameters_can_take():
+    def two_ways(params, states, hyperparams):
+        for p in params:
+            p -= torch.linalg.svdvals(p.grad)[0] if hyperparams["matrices"] else p.grad
+
+    matrix, vector = ones((2, 2), 2)
+    groups = [{"params": [vector]}, {"params": [matrix], "matrices": True}]
+    step(as_torch_optimizer(two_ways, None, {"matrices": False}, groups))
+    assert flat([matrix, vector]) == pytest.approx([-1] * 4 + [0] * 2)
+
+
+def test_an_edit_inside_states_that_were_made_late_is_noticed():
+    def late(params, states, hyperparams):
+        for p, own in zip(params, states, strict=True):
+            own.setdefault("sum", 0 * p).add_(p.grad)
+            p -= own["sum"]
+
+    (p,) = ones(1)
+    optimizer = as_torch_optimizer(late, lambda params: [{} for _ in params], {}, [p])
+    step(optimizer), step(optimizer), step(optimizer)
+    optimizer.state[p]["state"]["sum"] = torch.zeros(1)
+    step(optimizer)
+    assert p.item() == 1 - (1 + 2 + 3) - 1
+
+
+def test_parameters_in_one_memory_both_step_or_are_refused():
+    for dtype in (torch.float32, torch.bfloat16):
+        a, b = ones((2, 3), (3, 2), dtype=dtype)
+        b.data = a.data.T
+        with (
+            pytest.raises(ValueError, match="shares memory")
+            if dtype.itemsize == 2
+            else nullcontext()
+        ):
+            step(as_torch_optimizer(sgd, None, {"lr": 1}, [a, b]))
+            assert flat([a]).tolist() == [-1] * 6
+
+
+def test_a_rate_that_is_set_after_loading_goes_before_the_rules_own():
+    def halving(params, states, hyperparams):
+        sgd(params, states, hyperparams)
+        hyperparams["lr"] /= 2
+
+    (p,) = ones(1)
+    step(optimizer := as_torch_optimizer(halving, None, {"lr": 1}, [p]))
+    resumed = as_torch_optimizer(halving, None, {"lr": 1}, [p])
+    resumed.load_state_dict(optimizer.state_dict())
+    resumed.param_groups[0]["lr"] = 8
+    step(resumed)
+    assert p.item() == -8

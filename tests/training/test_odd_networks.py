@@ -98,9 +98,12 @@ def test_schedule_frees_average_is_scored_with_its_own_batch_statistics(framewor
     def model():
         if framework == "torch":
             nn = backends.get("torch").torch.nn
-            return nn.Sequential(nn.Linear(5, 3), nn.BatchNorm1d(3), nn.Linear(3, 1))
+            return nn.Sequential(nn.Linear(5, 3), nn.BatchNorm1d(3), nn.Dropout(), nn.Linear(3, 1))
         nn = backends.get("mxnet").mx.gluon.nn
-        (net := nn.Sequential()).add(nn.Dense(3), nn.BatchNorm(), nn.Dense(1))
+        (net := nn.HybridSequential()).add(
+            nn.Dense(3), nn.BatchNorm(), nn.Dropout(0.5), nn.Dense(1)
+        )
+        net.hybridize()
         return net
 
     data, rule = get_data_ch11(100, 400)[0], RULES["schedule_free"]
@@ -115,3 +118,41 @@ def test_schedule_frees_average_is_scored_with_its_own_batch_statistics(framewor
     assert variance == pytest.approx(hidden.var(axis=0), rel=0.03)
     rarely_scored = final(sweep(*rule, data, 5, 5, model=model, points=1))
     assert rarely_scored.loss[0] == pytest.approx(history.loss, rel=1e-5)
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS[1:], indirect=True)
+def test_statistics_that_training_leaves_alone_are_not_measured(framework):
+    def model():
+        nn = backends.get("mxnet").mx.gluon.nn
+        (net := nn.Sequential()).add(nn.BatchNorm(momentum=1.0), nn.Dense(1))
+        return net
+
+    history = train_ch11(*RULES["schedule_free"], DATA, 5, model=model, plot=False)
+    assert list(flat([history.network[0].running_var.data()])) == [1] * 5
+
+
+@pytest.mark.torch
+def test_a_layer_may_join_late_with_the_books_states_or_with_states_made_as_it_goes():
+    nn = backends.get("torch").torch.nn
+
+    class Growing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.late, self.early, self.steps = nn.Linear(5, 1), nn.Linear(5, 1), 0
+
+        def forward(self, x):
+            self.steps += self.training
+            return self.early(x) + self.late(x) if self.steps > 3 else self.early(x)
+
+    rule, init, settings = RULES["momentum"]
+
+    def lazily(params, states, hyperparams):
+        pairs = zip(params, states, strict=True)
+        rule(params, [own.setdefault("v", 0 * p) for p, own in pairs], hyperparams)
+
+    options = {"model": Growing, "plot": False, "record": ["states"]}
+    usual = train_ch11(rule, init, settings, DATA, 5, **options)
+    books = train_ch11(rule, init(5), settings, DATA, 5, **options)
+    lazy = train_ch11(lazily, lambda params: [{} for _ in params], settings, DATA, 5, **options)
+    assert books.loss == lazy.loss == usual.loss
+    assert list(np.isnan(lazy.recorded["states"][1]["v"][:5, 0])) == [True] * 3 + [False] * 2

@@ -4,7 +4,8 @@ import functools
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from numbers import Real
+from typing import Any, cast
 
 import mxnet as mx
 
@@ -14,12 +15,13 @@ from d2l_ext.backends.mxnet.optimizers import AllAtOnce
 from d2l_ext.backends.nested import map_arrays
 from d2l_ext.errors import UserError
 
-_OPTIONS = {"lr_scheduler", "clip_gradient", "rescale_grad", "begin_num_update", "multi_precision"}
+_OPTIONS = {"lr_scheduler", "clip_gradient", "rescale_grad", "multi_precision"}
+_SAVED = "lr", "clip_gradient", "num_update", "_index_update_count"
 
 
 class RuleOptimizer(AllAtOnce):
     """A Trainer would hand over its arrays by type, by context, or one at a time inside a kvstore.
-    A rule needs them all at once, so this gives the Trainer updaters of its own."""
+    A rule needs them all at once, so this takes over that part of its Trainer's work."""
 
     def __init__(self, portable: Any, **options: Any) -> None:
         if unknown := options.keys() - _OPTIONS:
@@ -28,7 +30,7 @@ class RuleOptimizer(AllAtOnce):
                 "The rule's lr and weight_decay go in hyperparams."
             )
         super().__init__(portable.defaults.get("lr"), **options)
-        self.portable, self.records, self._looks = portable, dict[int, Any](), list[Any]()
+        self.portable, self.records = portable, dict[int, Any]()
 
     @property
     def param_dict(self) -> dict[int, Any]:
@@ -37,9 +39,13 @@ class RuleOptimizer(AllAtOnce):
     @param_dict.setter
     def param_dict(self, params: dict[int, Any]) -> None:
         """A Trainer sets it as it is made, and after loading."""
-        self._param_dict, self._looks = params, []
+        if params and (before := getattr(self, "_param_dict", None)):  # in another Trainer
+            records = {before[at]: record for at, record in self.records.items()}
+            self.records = {at: records[p] for at, p in params.items() if p in records}
+        self._param_dict, self._looks = params, cast(Any, None)
         for trainer in {p._trainer for p in params.values()} - {None}:
-            trainer._init_kvstore = functools.partial(_with_our_updaters, trainer)
+            trainer._init_kvstore = functools.partial(_init_kvstore, trainer)
+            trainer._update = functools.partial(_update, trainer)
         if params and self.portable.older:
             older, self.portable.older = self.portable.older, {}
             members = [(at, _parameter(params[at]), params[at].name, 0) for at in older["members"]]
@@ -49,7 +55,7 @@ class RuleOptimizer(AllAtOnce):
 
     def _turns(self) -> list[dict[str, Any]]:
         """Parameters with the same multipliers are a group."""
-        learned = {at: p for at, p in self._param_dict.items() if p._data}
+        learned = {at: p for at, p in self._param_dict.items() if p._grad or at in self.records}
         looks = [(id(p._data[0]), id(p._grad), p.lr_mult, p.wd_mult) for p in learned.values()]
         if looks != self._looks:
             self._groups = list(dict.fromkeys(x[2:] for x in looks))
@@ -72,20 +78,23 @@ class RuleOptimizer(AllAtOnce):
         ]
 
     def _settings(self, wd_mult: float) -> dict[str, Any]:
+        if self.wd:
+            raise UserError("a rule cannot follow Gluon's wd: give it weight_decay in hyperparams")
         settings = dict(self.portable.defaults)
         if wd_mult != 1 and "weight_decay" in self.portable.contract.named:
-            if wd_mult and "weight_decay" not in settings:
+            if wd_mult and not any(key.endswith("weight_decay") for key in settings):
                 raise UserError("wd_mult multiplies weight_decay: give that in hyperparams")
-            settings["weight_decay"] = wd_mult * settings.get("weight_decay", 0)
+            settings |= {} if wd_mult else {"weight_decay": 0}
+            settings |= {k: wd_mult * x for k, x in settings.items() if k.endswith("weight_decay")}
         return settings
 
-    def step(self, fresh: Sequence[int]) -> None:
+    def step(self, fresh: set[int]) -> None:
         """With the gradients of the parameters at those positions."""
-        self._update_count(fresh)
-        turns, given = self._turns(), set(fresh)
+        self._update_count(list(fresh))
+        turns = self._turns()
         for at, p in self._params.items():
-            p.grad = self._gradients[at] if at in given else None
-            if at in given and p.grad is None:
+            p.grad = self._gradients[at] if at in fresh else None
+            if at in fresh and p.grad is None:
                 p.grad = self._param_dict[at]._grad[0].tostype("default").as_np_ndarray()
         self.portable.step(turns, self.records)
         self._to_other_contexts()
@@ -96,9 +105,9 @@ class RuleOptimizer(AllAtOnce):
         )
 
     def _to_other_contexts(self) -> None:
-        for p in self._param_dict.values():
-            for copy in p._data[1:] if p._data and p.grad_req != "null" else ():
-                p._data[0].copyto(copy)
+        for first, *others in (self._param_dict[at]._data for at in self.records):
+            for copy in others:
+                first.copyto(copy)
 
     def eval(self) -> bool:
         """Put the rule's result in the network: for Schedule-Free, the average."""
@@ -124,16 +133,19 @@ class RuleOptimizer(AllAtOnce):
 
     def saved(self) -> dict[str, Any]:
         """NumPy's arrays and plain values."""
-        counts = {"num_update": self.num_update, "counts": self._index_update_count, "lr": self.lr}
-        return {
-            "format": self.portable.FORMAT,
-            "records": map_arrays(backends.to_numpy, self.records),
-        } | counts
+        own = {key: x for key, x in vars(self).items() if key in _SAVED}
+        own["records"] = map_arrays(backends.to_numpy, self.records)
+        schedule = vars(self.lr_scheduler).items() if self.lr_scheduler else ()
+        own["schedule"] = {k: x for k, x in schedule if isinstance(x, Real | list)}
+        return own | {"format": self.portable.FORMAT}
 
     def load(self, saved: dict[str, Any]) -> None:
         self.portable.check_format(saved.get("format"), ())
-        self.records, self.num_update, self.lr = saved["records"], saved["num_update"], saved["lr"]
-        self._index_update_count = self._all_index_update_counts[0] = saved["counts"]
+        if saved["schedule"] and not self.lr_scheduler:
+            raise UserError("these states were saved under an lr_scheduler: give this one the same")
+        if saved["schedule"]:
+            self.lr_scheduler.__dict__.update(saved["schedule"])
+        self.__dict__.update({key: saved[key] for key in ("records", *_SAVED)})
 
     def __getstate__(self) -> dict[str, Any]:
         own = {k: x for k, x in vars(self).items() if not k.startswith("_") or "update_count" in k}
@@ -153,17 +165,12 @@ def _parameter(p: Any) -> Any:
 
 
 class _Updater(mx.optimizer.Updater):
-    """Once the gradients are summed, the first context steps for all."""
+    """It only notes which parameters have a new gradient."""
 
     optimizer: RuleOptimizer
 
-    def __init__(self, optimizer: RuleOptimizer, is_first: bool) -> None:
-        super().__init__(optimizer)
-        self._is_first = is_first
-
     def __call__(self, index: Sequence[int], grad: Any, weight: Any) -> None:
-        if self._is_first:
-            self.optimizer.step(index)
+        self.states = dict.fromkeys(index)
 
     def get_states(self, dump_optimizer: bool = False) -> bytes:
         own = self.optimizer
@@ -182,9 +189,23 @@ class _Updater(mx.optimizer.Updater):
             )
 
 
-def _with_our_updaters(trainer: Any) -> None:
+def _init_kvstore(trainer: Any) -> None:
     trainer._kvstore_params["update_on_kvstore"] = False
-    trainer._updaters = [
-        _Updater(trainer.optimizer, not at) for at in range(len(trainer._updaters))
-    ]
+    trainer._updaters = [_Updater(trainer.optimizer) for _ in trainer._updaters]
     type(trainer)._init_kvstore(trainer)
+
+
+def _update(trainer: Any, ignore_stale_grad: bool = False) -> None:
+    """The gradients have been summed, so the first context steps for all."""
+    if not trainer.optimizer.param_dict:  # a copy of an optimizer leaves it behind
+        trainer.optimizer.param_dict = dict(enumerate(trainer._params))
+    if list(trainer.optimizer.param_dict.values()) != trainer._params:
+        raise UserError("this optimizer has gone to a newer Trainer: give each Trainer its own")
+    for p in trainer._params if len(trainer._contexts) > 1 and not trainer._kvstore else ():
+        if len({x.asnumpy().tobytes() for x in p._grad or ()}) > 1:
+            raise UserError("several contexts need a kvstore to sum their gradients")
+    for updater in trainer._updaters:
+        updater.states = {}
+    type(trainer)._update(trainer, ignore_stale_grad)
+    if fresh := {at for updater in trainer._updaters for at in updater.states}:
+        trainer.optimizer.step(fresh)

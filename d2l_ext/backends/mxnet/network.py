@@ -1,6 +1,7 @@
 """A user's Gluon Block, trained by MXNet's autograd."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import mxnet as mx
@@ -52,10 +53,13 @@ class Network:
         self.names = [p.name for p in self.learned]
         backends.named(self.params, self.names)
         self._gradients = [p.grad for p in self.params]
-        block.apply((layers := list[Any]()).append)
-        norms = (x for x in layers if isinstance(x, mx.gluon.nn.BatchNorm))
-        self._norms = [x for x in norms if not x._kwargs["use_global_stats"]]
-        self.statistics = [p.data() for x in self._norms for p in (x.running_mean, x.running_var)]
+        self._blocks: list[Any] = []
+        block.apply(self._blocks.append)
+        self.norms = {
+            x: (x._kwargs["axis"], x.running_mean.data(), x.running_var.data())
+            for x in self._blocks
+            if isinstance(x, mx.gluon.nn.BatchNorm) and x.running_mean._data
+        }
 
     def array(self, values: np.ndarray) -> Any:
         made = backend.array(values, self._dtype)  # Gluon's losses take labels as floats
@@ -75,15 +79,15 @@ class Network:
             data = learned.data()
             p.grad, data._fresh_grad = gradient if data._fresh_grad else None, False
 
-    def batch_statistics(self, inputs: np.ndarray) -> None:
-        """Put those of this batch alone in `statistics`."""
-        for x in self.statistics:
-            backend.view(x)[...] = 0
-        with mx.autograd.record():  # Gluon keeps them only on the way back
-            outputs = self.module(self.array(inputs))
-        outputs.backward()
-        for at, x in enumerate(self.statistics):
-            backend.view(x)[...] /= 1 - self._norms[at // 2]._kwargs["momentum"]
+    @contextmanager
+    def hooked(self, layers: Sequence[Any], hook: Any) -> Iterator[None]:
+        with ExitStack() as stack:
+            for block in (x for x in self._blocks if getattr(x, "_active", False)):
+                block._active = False  # a hybridized graph calls no hooks
+                stack.callback(setattr, block, "_active", True)
+            for layer in layers:
+                stack.enter_context(layer.register_forward_pre_hook(hook))
+            yield
 
     @staticmethod
     def default_loss(classifies: bool) -> Any:

@@ -12,11 +12,12 @@ from d2l_ext.backends import torch as backend
 from d2l_ext.backends.nested import map_arrays
 from d2l_ext.errors import UserError
 
+_FORMAT = "checkpoint_format"
 _OWN_RATE = "rule_reads_lr"  # marks a group that gives the rule an lr where hyperparams has none
 # What PyTorch and its schedulers keep in a group, and what only chooses among its kernels.
 _NOT_SETTINGS = {
     *("params", "param_names", "initial_lr", "max_lr", "min_lr", "swa_lr"),
-    *("base_momentum", "max_momentum", "foreach", "fused", _OWN_RATE),
+    *("base_momentum", "max_momentum", "foreach", "fused", _OWN_RATE, _FORMAT),
 }
 _HARMLESS_AT_ZERO = {"weight_decay", "maximize", "differentiable", "capturable"}
 _OF_A_SHARD = "placements", "_fsdp_flattened", "_is_flat_param", "ds_id"
@@ -27,7 +28,7 @@ class RuleOptimizer(torch.optim.Optimizer):
 
     def __init__(self, params: Any, portable: Any) -> None:
         self._portable, self._looks, self._is_resuming = portable, list[Any](), False
-        super().__init__(params, {"lr": 1.0} | portable.defaults)
+        super().__init__(params, {"lr": 1.0, _FORMAT: portable.FORMAT} | portable.defaults)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         contract = self._portable.contract
@@ -40,7 +41,8 @@ class RuleOptimizer(torch.optim.Optimizer):
 
     def _members(self, at: int) -> list[tuple]:
         group = self.param_groups[at]
-        names = group.get("param_names") or [None] * len(group["params"])
+        if len(names := group.get("param_names", ())) != len(group["params"]):
+            names = [None] * len(group["params"])
         return [(p, p, name, at) for p, name in zip(group["params"], names, strict=True)]
 
     def _turns(self) -> list[dict[str, Any]]:
@@ -113,8 +115,6 @@ class RuleOptimizer(torch.optim.Optimizer):
             )
         saved = super().state_dict()
         saved["state"] = map_arrays(lambda x: backends.convert(x, backend), saved["state"])
-        for group in saved["param_groups"]:
-            group["format"] = self._portable.FORMAT
         return saved
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -123,19 +123,18 @@ class RuleOptimizer(torch.optim.Optimizer):
 
         def hold_back(_: Any, saved: dict[str, Any]) -> dict[str, Any]:
             held.update(saved, before=self.param_groups)
-            groups = list(map(dict, saved["param_groups"]))
-            for group in groups:
-                self._portable.check_format(group.pop("format", 1), saved["state"].values())
-            return {"state": {}, "param_groups": groups}
+            for group in saved["param_groups"]:
+                self._portable.check_format(group.get(_FORMAT, 1), saved["state"].values())
+            return saved | {"state": {}}
 
         def put_in(_: Any) -> None:
             for at, group in enumerate(held["param_groups"]):
                 records = [copy.deepcopy(held["state"].get(key)) for key in group["params"]]
-                if "format" in group:
+                if _FORMAT in group:
                     pairs = zip(self.param_groups[at]["params"], records, strict=True)
                     self.state.update((p, record) for p, record in pairs if record)
-                elif records:
-                    self._migrate(at, records[0], held["before"][at])
+                else:
+                    self._migrate(at, next(iter(records), None), held["before"][at])
             self._is_resuming = self._portable.resume(self._turns(), self.state)
 
         with (
@@ -148,8 +147,12 @@ class RuleOptimizer(torch.optim.Optimizer):
         """From format 1, which kept a group's states in one nest, and its counters in the group."""
         group, members = self.param_groups[at], self._members(at)
         group |= {_OWN_RATE: True} if _OWN_RATE in settings else {}
+        group[_FORMAT] = self.defaults[_FORMAT] = self._portable.FORMAT
         if older:
-            self.state |= self._portable.migrated(older, [members[k] for k in older["members"]])
+            if group["lr"] != older["rate"]:  # a scheduler has moved on since the step
+                older["hyperparams"].pop("lr", None)
+            learned = [members[position] for position in older["members"]]
+            self.state |= self._portable.migrated(older, learned, settings)
             for key in older["hyperparams"].keys() - settings.keys():
                 group.pop(key, None)
 

@@ -1,6 +1,7 @@
 """A user's PyTorch Module, trained by PyTorch's autograd."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -41,9 +42,9 @@ class Network:
             name: p for name, p in module.named_parameters() if p.requires_grad and p.numel()
         }
         self.names, self.params = list(learned), list(learned.values())
-        norms = (m for m in self._switched if isinstance(m, torch.nn.modules.batchnorm._BatchNorm))
-        self._norms = [m for m in norms if m.track_running_stats]
-        self.statistics = [x for m in self._norms for x in (m.running_mean, m.running_var)]
+        kind = torch.nn.modules.batchnorm._BatchNorm
+        norms = (m for m in module.modules() if isinstance(m, kind) and m.track_running_stats)
+        self.norms = {m: (1, m.running_mean, m.running_var) for m in norms}  # first, the axis
 
     def array(self, values: np.ndarray) -> torch.Tensor:
         dtype = self._like.dtype if values.dtype.kind == "f" else None
@@ -67,16 +68,12 @@ class Network:
         for p, gradient in zip(self.params, gradients, strict=True):
             p.grad = None if gradient is None else backend.copy(gradient, None)  # two may share one
 
-    @torch.no_grad()
-    def batch_statistics(self, inputs: np.ndarray) -> None:
-        """Put those of this batch alone in `statistics`."""
-        self.set_training(False)
-        kept = [(m, m.momentum, m.num_batches_tracked.clone()) for m in self._norms]
-        for layer in self._norms:
-            layer.training, layer.momentum = True, 1.0
-        self.module(self.array(inputs))
-        for layer, momentum, count in kept:
-            layer.training, layer.momentum, layer.num_batches_tracked = False, momentum, count
+    @contextmanager
+    def hooked(self, layers: Sequence[Any], hook: Any) -> Iterator[None]:
+        with ExitStack() as stack:
+            for layer in layers:
+                stack.enter_context(layer.register_forward_pre_hook(hook))
+            yield
 
     @staticmethod
     def default_loss(classifies: bool) -> Any:
