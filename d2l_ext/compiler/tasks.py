@@ -13,7 +13,7 @@ import struct
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -31,12 +31,11 @@ _SUBNORMALS_ARE_ZERO = 0x8040  # the flush-to-zero and denormals-are-zero bits o
 _MODE = "call void @llvm.x86.sse.{}mxcsr(ptr %{})\n  " * ON_X86
 
 # A queue begins with the count of tasks claimed, of tasks done and of all, then the addresses of
-# the bases and of the tasks, and the float mode. A task is its loop, its length, its places, and
-# how many must be done before it starts. The leader opens the queue, and stays until all is done.
+# the bases and of the tasks, and the float mode. A task is its loop, its length, its places, how
+# many must be done before it starts, and its lane. The leader opens the queue, and leaves last.
 _WORK = f"""%Queue = type {{ i64, i64, i64, ptr, ptr, i32 }}
-%Task = type {{ ptr, i64, ptr, i64 }}
-define void @kernel(ptr %claimed, i64 %leads) {{
-start:
+%Task = type {{ ptr, i64, ptr, i64, i32 }}
+define void @kernel(ptr %claimed OPENING
   %queue = load %Queue, ptr %claimed
   %done = getelementptr %Queue, ptr %claimed, i64 0, i32 1
   %count = extractvalue %Queue %queue, 2
@@ -55,7 +54,7 @@ open:
   store atomic i64 0, ptr %claimed release, align 8
   br label %claim
 claim:
-  %at = atomicrmw add ptr %claimed, i64 1 acq_rel
+  %at = atomicrmw add ptr %counter, i64 1 acq_rel
   %is_left = icmp ult i64 %at, %count
   br i1 %is_left, label %read, label %leave
 read:
@@ -65,7 +64,10 @@ read:
   %length = extractvalue %Task %task, 1
   %places = extractvalue %Task %task, 2
   %needed = extractvalue %Task %task, 3
-  br label %wait
+  %lane = extractvalue %Task %task, 4
+  %owner = urem i32 %lane, %size
+  %is_own = icmp eq i32 %owner, %own
+  br i1 %is_own, label %wait, label %claim
 wait:
   %so_far = load atomic i64, ptr %done acquire, align 8
   %is_early = icmp ult i64 %so_far, %needed
@@ -84,8 +86,19 @@ end:
 }}
 declare void @llvm.x86.sse.stmxcsr(ptr)
 declare void @llvm.x86.sse.ldmxcsr(ptr)"""
-_WORK_IN_A_TEAM = _WORK.replace(", i64 %leads", "").replace("%leads", "0")
-Team: TypeAlias = Callable[[Any, Any, int], None]  # calls a C function in up to so many threads
+_HELPING_THEMSELVES = """, i64 %leads) {
+start:
+  %counter = getelementptr i8, ptr %claimed, i64 0
+  %own = add i32 0, 0
+  %size = add i32 0, 1"""
+# In an OpenMP team a thread has its own lanes, and so at each step finds some of them in its cache.
+_IN_A_TEAM = """) {{
+start:
+  %leads = add i64 0, 0
+  %counter = alloca i64
+  store i64 0, ptr %counter
+  %own = call i32 inttoptr (i64 {} to ptr)()
+  %size = call i32 inttoptr (i64 {} to ptr)()"""
 
 
 def thread_limit() -> int:
@@ -116,8 +129,9 @@ def _position(view: View) -> int:
 class _Queue(Writer):
     """Makes each outermost loop a function of its own, and cuts its turns into tasks."""
 
-    def __init__(self, loops: Sequence[Any], bases: Any, flushes: bool, team: Team | None) -> None:
-        self._tasks: list[tuple[int | None, int, int, int]] = []
+    def __init__(self, loops: Sequence[Any], bases: Any, flushes: bool, team: Any) -> None:
+        self._tasks: list[tuple[int | None, int, int, int, int]] = []
+        self._loads = [0.0] * thread_limit() * (1 if team else _MOST_PARTS)  # of each lane
         self._held: list[Any] = [bases]  # all that the addresses point to
         self._needed, shared, meetings = 0, 0, set()
         read, written = set[tuple](), set[tuple]()  # since all last had to be done
@@ -135,11 +149,13 @@ class _Queue(Writer):
         self._held.append(table := np.array(self._tasks, np.int64))
         addresses = ctypes.addressof(bases), table.ctypes.data
         self._head = (COUNT * 6)(*[len(table)] * 3, *addresses, _SUBNORMALS_ARE_ZERO * flushes)
-        # A team is awake already. Each time the threads meet, their caches change hands.
-        least = LEAST_PER_THREAD * (max(len(meetings), 1) - 0.8 * bool(team))
+        # A team is awake already. Each time threads meet, their caches change hands, which matters
+        # until the arrays are too large for those.
+        least = LEAST_PER_THREAD * ((0.2 if team else 1) + min(2 * len([*meetings][1:]), 30))
         self._threads = min(thread_limit(), int(shared / least))
         self._team = team if self._threads > 1 else None
-        self._work = native.compiled(_WORK_IN_A_TEAM if self._team else _WORK, POINTER, COUNT)
+        opening = _IN_A_TEAM.format(*team.functions) if self._team else _HELPING_THEMSELVES
+        self._work = native.compiled(_WORK.replace("OPENING", opening), POINTER, COUNT)
 
     def outermost(
         self, length: int, size: int, views: Sequence[View], strides: Sequence[int]
@@ -155,11 +171,14 @@ class _Queue(Writer):
             with self.loop("%length") as (at, _):
                 yield [self.moved(start, at, size * stride) for start, stride in starts], width
             kernel = native.compiled(self.function("ptr %bases, ptr %places, i64 %length"))
-            parts = min(turns, self._size // _LEAST_IN_A_TASK or 1, _MOST_PARTS * thread_limit())
-            for first, end in pairwise(turns * part // parts for part in range(parts + 1)):
+            parts = min(turns, self._size // _LEAST_IN_A_TASK or 1, len(self._loads))
+            edges = pairwise(turns * part // parts for part in range(parts + 1))
+            for part, (first, end) in enumerate(edges):
+                lane = part if parts == len(self._loads) else self._loads.index(min(self._loads))
+                self._loads[lane] += self._size / parts
                 places = firsts + (skipped + first) * a_turn
                 address = ctypes.cast(kernel, POINTER).value
-                self._tasks.append((address, end - first, places.ctypes.data, self._needed))
+                self._tasks.append((address, end - first, places.ctypes.data, self._needed, lane))
                 self._held += kernel, places
 
     def _start(self, at: int) -> str:
@@ -170,8 +189,8 @@ class _Queue(Writer):
 
     def __call__(self, arrays: Sequence[Any]) -> None:
         if self._team:
-            self._head[0] = self._head[1] = 0
-            return self._team(self._work, self._head, self._threads)
+            self._head[1] = 0
+            return self._team.run(self._work, self._head)
         # A helper that comes late finds nothing left to do, so nobody waits for it.
         for _ in range(1, self._threads):
             _helpers(os.getpid(), thread_limit() - 1)(self._help)

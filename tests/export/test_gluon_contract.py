@@ -151,7 +151,7 @@ def test_what_it_would_get_wrong_is_refused():
         second.step(GRADIENTS[0])
 
     class Unsummed(Gluon):
-        contexts, options = 2, {"kvstore": None}  # noqa: RUF012
+        contexts, options = 2, {"kvstore": None}
 
     (run := Unsummed(ADAM, START)).step(GRADIENTS[0])
     run.params[0].list_grad()[1][:] = 0

@@ -13,15 +13,21 @@ from d2l_ext.backends.torch import Parameter
 # So that autograd refuses a graph from before the step.
 note_written = torch.autograd.graph.increment_version
 _FORM = attrgetter("shape", "dtype", "is_cpu")
-# PyTorch's threads spin for a while after a backward pass, so others would only get in their way.
-_in_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+_OPENMP = ctypes.CDLL(torch._C.__file__)  # which finds the functions of the libraries under it
 
 
-def _team(function: Any, argument: Any, most: int) -> None:
-    _in_parallel(function, argument, min(most, torch.get_num_threads()), 0)  # type: ignore[misc]
+class _Team:
+    """PyTorch's threads. They spin for a while after a backward pass, in the way of any others."""
+
+    def __init__(self) -> None:
+        own = _OPENMP.omp_get_thread_num, _OPENMP.omp_get_num_threads
+        self.functions = [ctypes.cast(function, ctypes.c_void_p).value for function in own]
+
+    def run(self, function: Any, argument: Any) -> None:
+        _OPENMP.GOMP_parallel(function, argument, torch.get_num_threads(), 0)
 
 
-team = _team if _in_parallel else None
+team = _Team() if hasattr(_OPENMP, "GOMP_parallel") else None
 
 
 def product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
