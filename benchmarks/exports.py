@@ -5,6 +5,7 @@ Each contender has its own copy of the parameters. They take turns, and the medi
 """
 
 import argparse
+import gc
 import os
 import statistics
 import tempfile
@@ -168,6 +169,8 @@ def main() -> None:
             native.compiled.cache_clear()  # so that each first step compiles from nothing
             if not (steps := dict(contenders(name, MODELS[model], arguments.compile))):
                 continue
+            gc.collect()
+            gc.freeze()  # or a first step may pay for a walk over all that torch.compile has left
             times, first = compared(steps, arguments.rounds)
             quickest = min(times.keys() - {"ours", "compiled"}, key=times.__getitem__)
             for kind in [quickest, *times.keys() & {"compiled"}]:

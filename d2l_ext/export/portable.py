@@ -34,12 +34,12 @@ class Portable:
         self._given: Turns = []
         self.meet([])
 
-    def meet(self, model: Sequence[tuple]) -> None:
+    def meet(self, model: Sequence[tuple], names: Sequence[str] = ()) -> None:
         """Each parameter is a Member. Call it again whenever any of that changes."""
         self._model = [Member(*x) for x in model]
         self._run: Run | None = None
         if model:
-            self.contract.check_names([x[2] for x in model])
+            self.contract.check_names(names or [x.name for x in self._model])
 
     def step(self, turns: Turns, records: Records) -> None:
         run = self._current(turns, records)

@@ -37,9 +37,7 @@ class StandIns:
             is_usual = at not in self.wider and all(map(self._is_dense, (p, p.grad)))
             if not is_usual and self._source.NAME == "torch" and starts[p.data_ptr() or None] > 1:
                 if at in self.wider or backend != self._source:  # each copy would undo the other
-                    raise UserError(
-                        f"parameter {name or at} shares memory: tie it as one Parameter"
-                    )
+                    raise UserError(f"parameter {name or at} shares memory: use one Parameter")
                 is_usual = True
             lacks_a_name = contract.reads_names and self._source.NAME == "torch"
             if not (is_usual and p.ndim and backend == self._source) or lacks_a_name:

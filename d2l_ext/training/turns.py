@@ -65,13 +65,12 @@ def in_turns(
     members' first, and their positions. The compiler drops all the work that is not kept.
     """
     with ExitStack() as stack:
-        for (_, _, *members), turn in zip(cast, turns.values(), strict=True):
+        plays = list(zip(rules, cast, turns.values(), strict=True))
+        for _, (_, _, *members), turn in plays:
             stack.enter_context(_scaled([params[at] for at in members], turn))
         values, shared, results = [(p, p.grad) for p in params], {}, {}
         start = _copied([values, states[1:]])
-        for rule, (cohort, is_first, *members), turn in zip(
-            rules, cast, turns.values(), strict=True
-        ):
+        for rule, (cohort, is_first, *members), turn in plays:
             own = [_copied(states[0][cohort]), *states[1:]]
             unscaled = {key: x for key, x in turn.items() if key != "scale"}
             try:

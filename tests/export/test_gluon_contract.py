@@ -157,3 +157,14 @@ def test_what_it_would_get_wrong_is_refused():
     run.params[0].list_grad()[1][:] = 0
     with pytest.raises(ValueError, match="need a kvstore"):
         run.trainer.step(1, ignore_stale_grad=True)
+
+
+def test_a_pattern_may_name_a_frozen_layer_and_another_trainer_is_left_alone():
+    run = Gluon(RULES["by_name"], START)
+    run.params[0].grad_req = "null"
+    del run.params[0]
+    run.run([each[1:] for each in GRADIENTS])
+    other = mx.gluon.Trainer(run.params, "sgd", {"learning_rate": 1})
+    run.load(run.save())
+    before, run.trainer = flat(run.arrays()), other
+    assert run.run([GRADIENTS[0][1:]]) == pytest.approx(before - flat(GRADIENTS[0][1:]), abs=1e-6)

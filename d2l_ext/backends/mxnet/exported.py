@@ -43,9 +43,10 @@ class RuleOptimizer(AllAtOnce):
             records = {before[at]: record for at, record in self.records.items()}
             self.records = {at: records[p] for at, p in params.items() if p in records}
         self._param_dict, self._looks = params, cast(Any, None)
-        for trainer in {p._trainer for p in params.values()} - {None}:
-            trainer._init_kvstore = functools.partial(_init_kvstore, trainer)
-            trainer._update = functools.partial(_update, trainer)
+        for trainer in {p._trainer for p in params.values()}:
+            if trainer and trainer.optimizer is self:  # a parameter knows only its latest Trainer
+                trainer._init_kvstore = functools.partial(_init_kvstore, trainer)
+                trainer._update = functools.partial(_update, trainer)
         if params and self.portable.older:
             older, self.portable.older = self.portable.older, {}
             members = [(at, _parameter(params[at]), params[at].name, 0) for at in older["members"]]
@@ -62,12 +63,10 @@ class RuleOptimizer(AllAtOnce):
             self._params = {at: _parameter(p) for at, p in learned.items()}
             self._gradients = {at: p.grad for at, p in self._params.items()}
             self._held = [(p._data[0], p._grad) for p in learned.values()]  # so ids stay theirs
-            self.portable.meet(
-                [
-                    (at, self._params[at], p.name, self._groups.index((p.lr_mult, p.wd_mult)))
-                    for at, p in learned.items()
-                ]
-            )
+            groups = (self._groups.index(x[2:]) for x in looks)
+            names = [p.name for p in self._param_dict.values()]  # of frozen parameters too
+            pairs = zip(self._params.items(), groups, strict=True)
+            self.portable.meet([(at, p, p.name, group) for (at, p), group in pairs], names)
             self._looks = looks
         rate, has_a_rate = self.learning_rate, "lr" in self.portable.defaults
         options = {"scale": self.rescale_grad}
@@ -100,9 +99,7 @@ class RuleOptimizer(AllAtOnce):
         self._to_other_contexts()
 
     def update(self, *_: Any) -> None:
-        raise UserError(
-            "a rule's optimizer works in a gluon.Trainer, which knows all its parameters"
-        )
+        raise UserError("a rule's optimizer needs a gluon.Trainer, which knows all its parameters")
 
     def _to_other_contexts(self) -> None:
         for first, *others in (self._param_dict[at]._data for at in self.records):
@@ -184,9 +181,7 @@ class _Updater(mx.optimizer.Updater):
         elif isinstance(saved[1], RuleOptimizer):  # with the rule itself, as format 1 always was
             self.optimizer = saved[1]
         else:
-            raise UserError(
-                f"these are the states of Gluon's {type(saved[1]).__name__}, not a rule's"
-            )
+            raise UserError(f"these states are {type(saved[1]).__name__}'s, and not a rule's")
 
 
 def _init_kvstore(trainer: Any) -> None:
