@@ -107,7 +107,7 @@ def on_torch(name: str, shapes: list, compiles: bool) -> Iterator[tuple[str, Ste
     yield "ours", stepping(lambda params: as_torch_optimizer(*ours(name), params).step)
     has_a_fused = RULES[name][1] in ("SGD", "Adagrad", "Adam", "AdamW")
     kinds = ["fused"] if has_a_fused else ["default", "foreach"]
-    if name == "muon":  # its products are in bfloat16, which takes 20 times as long if emulated
+    if name == "muon":  # its products are in bfloat16, which is far too slow where it is emulated
         kinds = ["float32", *["default"] * torch.ops.mkldnn._is_mkldnn_bf16_supported()]
     for kind in kinds:
         options = {} if kind == "default" else {kind: True}
