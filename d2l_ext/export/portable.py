@@ -1,8 +1,8 @@
 """A rule behind a framework's optimizer. The framework's records are the truth about its states."""
 
 import pickle
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import cloudpickle
@@ -32,6 +32,7 @@ class Portable:
         self._memory, self._compiled = self._own_memory(), dict[Any, Any]()
         self._read = set(self.contract.named)
         self._given: Turns = []
+        self.is_resuming = False  # until it is known which point the network was saved at
         self.meet([])
 
     def meet(self, model: Sequence[tuple], names: Sequence[str] = ()) -> None:
@@ -42,6 +43,8 @@ class Portable:
             self.contract.check_names(names or [x.name for x in self._model])
 
     def step(self, turns: Turns, records: Records) -> None:
+        if self.is_resuming:
+            self.finish_resuming(turns, records, may_move=False)
         run = self._current(turns, records)
         if run and run.is_evaluating:
             raise UserError(
@@ -117,6 +120,7 @@ class Portable:
 
     def eval(self, turns: Turns, records: Records) -> bool:
         """Put the rule's result in the network. Says whether that has changed anything."""
+        self.finish_resuming(turns, records)
         run = hasattr(self.contract.rule, "evaluated_at") and self._current(turns, records, False)
         if not run or run.is_evaluating:
             return False
@@ -126,7 +130,8 @@ class Portable:
         run.note(records)
         return True
 
-    def train(self, records: Records) -> None:
+    def train(self, turns: Turns, records: Records) -> None:
+        self.finish_resuming(turns, records)
         run = self._run if self._run and self._run.is_current(records) else None
         if run and not run.is_evaluating:
             return
@@ -136,21 +141,47 @@ class Portable:
         if run:
             run.note(records)
 
-    def resume(self, turns: Turns, records: Records) -> bool:
-        """After loading. If the network holds the evaluated point, go back to training.
+    @contextmanager
+    def saving(self, records: Records) -> Iterator[None]:
+        """The network may be saved at either point, so the records hold the one for training."""
+        is_apart = hasattr(self.contract.rule, "evaluated_at")
+        lacking = (x for x in self._model if is_apart and records.get(x.key))
+        added = [
+            x for x in lacking if records[x.key].setdefault(TRAINING_POINT, x.param) is x.param
+        ]
+        try:
+            yield
+        finally:
+            for x in added:
+                del records[x.key][TRAINING_POINT]
 
-        Says whether that remains to be done, since the network's weights are yet to be loaded.
-        """
-        self._given = turns
-        if not any(TRAINING_POINT in record for record in records.values()):
-            return False
+    def resume(self, turns: Turns, records: Records) -> None:
+        """After loading. The network's weights may have been loaded too, or may be yet to come."""
+        self._given, self.is_resuming = turns, any(TRAINING_POINT in x for x in records.values())
+        if self.is_resuming and self._is_at_its_result(turns, records):
+            self.finish_resuming(turns, records)
+
+    def finish_resuming(self, turns: Turns, records: Records, may_move: bool = True) -> None:
+        """A network that was saved at the evaluated point goes back to the one for training."""
+        if not self.is_resuming:
+            return
+        self.is_resuming = False
+        if not self._is_at_its_result(turns, records):
+            for record in records.values():
+                record.pop(TRAINING_POINT, None)
+        elif may_move:
+            self.train(turns, records)
+
+    def _is_at_its_result(self, turns: Turns, records: Records) -> bool:
         run: Any = self._current(turns, records, False)
+        differs_from_training = False
         for x, values in zip(run.members, run.point(turns), strict=True):
             backends.assign(rounded := backends.convert(x.param, backends.of(x.param)), values)
-            if (backends.to_numpy(rounded) != backends.to_numpy(x.param)).any():
-                return True
-        self.train(records)
-        return False
+            now, training = backends.to_numpy(x.param), records[x.key].get(TRAINING_POINT, x.param)
+            if (backends.to_numpy(rounded) != now).any():
+                return False
+            differs_from_training |= (backends.to_numpy(training) != now).any()
+        return differs_from_training
 
     def _own_memory(self) -> bytes | None:
         with suppress(UserError):
@@ -185,7 +216,8 @@ class Portable:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Plain pickle refuses a wrapped rule.
-        return _unpickled, (cloudpickle.dumps((*self._code, self.defaults)), {})
+        code = cloudpickle.dumps((*self._code, self.defaults))
+        return _unpickled, (code, {}), {"is_resuming": self.is_resuming}
 
 
 def _unpickled(code: bytes, older: dict[str, Any]) -> Portable:

@@ -53,6 +53,7 @@ class RuleOptimizer(AllAtOnce):
             self.records = self.portable.migrated(older, members)
         if params and self.records:
             self.portable.resume(self._turns(), self.records)
+            self._to_other_contexts()
 
     def _turns(self) -> list[dict[str, Any]]:
         """Parameters with the same multipliers are a group."""
@@ -114,8 +115,7 @@ class RuleOptimizer(AllAtOnce):
 
     def train(self) -> None:
         """Undo `eval`."""
-        self._turns()
-        self.portable.train(self.records)
+        self.portable.train(self._turns(), self.records)
         self._to_other_contexts()
 
     @contextmanager
@@ -131,7 +131,8 @@ class RuleOptimizer(AllAtOnce):
     def saved(self) -> dict[str, Any]:
         """NumPy's arrays and plain values."""
         own = {key: x for key, x in vars(self).items() if key in _SAVED}
-        own["records"] = map_arrays(backends.to_numpy, self.records)
+        with self.portable.saving(self.records):
+            own["records"] = map_arrays(backends.to_numpy, self.records)
         schedule = vars(self.lr_scheduler).items() if self.lr_scheduler else ()
         own["schedule"] = {k: x for k, x in schedule if isinstance(x, Real | list)}
         return own | {"format": self.portable.FORMAT}

@@ -27,7 +27,7 @@ class RuleOptimizer(torch.optim.Optimizer):
     """Each parameter's states are in `state`, where they may be read, changed or deleted."""
 
     def __init__(self, params: Any, portable: Any) -> None:
-        self._portable, self._looks, self._is_resuming = portable, list[Any](), False
+        self._portable, self._looks = portable, list[Any]()
         super().__init__(params, {"lr": 1.0, _FORMAT: portable.FORMAT} | portable.defaults)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
@@ -81,24 +81,20 @@ class RuleOptimizer(torch.optim.Optimizer):
         super().zero_grad(set_to_none)
 
     def _finish_resuming(self) -> None:
-        if self._is_resuming:
-            self.train()
+        if self._portable.is_resuming:
+            self._portable.finish_resuming(self._turns(), self.state)
 
     def eval(self) -> None:
         """Put the rule's result in the network: for Schedule-Free, the average."""
-        self._finish_resuming()
         self._portable.eval(self._turns(), self.state)
 
     def train(self) -> None:
         """Undo `eval`."""
-        self._is_resuming = False
-        self._turns()
-        self._portable.train(self.state)
+        self._portable.train(self._turns(), self.state)
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """`eval` for a while."""
-        self._finish_resuming()
         has_moved = self._portable.eval(self._turns(), self.state)
         try:
             yield
@@ -113,8 +109,9 @@ class RuleOptimizer(torch.optim.Optimizer):
                 "the rule keeps memory outside its states and hyperparams, and a state_dict "
                 "cannot hold that: move it there, or save the whole optimizer with pickle"
             )
-        saved = super().state_dict()
-        saved["state"] = map_arrays(lambda x: backends.convert(x, backend), saved["state"])
+        with self._portable.saving(self.state):
+            saved = super().state_dict()
+            saved["state"] = map_arrays(lambda x: backends.convert(x, backend), saved["state"])
         return saved
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -135,7 +132,7 @@ class RuleOptimizer(torch.optim.Optimizer):
                     self.state.update((p, record) for p, record in pairs if record)
                 else:
                     self._migrate(at, next(iter(records), None), held["before"][at])
-            self._is_resuming = self._portable.resume(self._turns(), self.state)
+            self._portable.resume(self._turns(), self.state)
 
         with (
             self.register_load_state_dict_pre_hook(hold_back),
@@ -157,12 +154,11 @@ class RuleOptimizer(torch.optim.Optimizer):
                 group.pop(key, None)
 
     def __getstate__(self) -> dict[str, Any]:
-        own = {"_portable": self._portable, "_is_resuming": self._is_resuming}
-        return super().__getstate__() | own
+        return super().__getstate__() | {"_portable": self._portable}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         older = state.pop("_portables", ())
-        state |= {"_portable": state.pop("_unused"), "_is_resuming": False} if older else {}
+        state |= {"_portable": state.pop("_unused")} if older else {}
         super().__setstate__(state | {"_looks": []})
         for at, run in enumerate(older):
             own_rate = {_OWN_RATE: True} if "lr" in run.defaults else {}
