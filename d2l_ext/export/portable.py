@@ -13,7 +13,7 @@ from d2l_ext.contract.parts import parted
 from d2l_ext.contract.settings import refuse_unread
 from d2l_ext.contract.terms import Contract, Rule, trial_copies
 from d2l_ext.errors import UserError
-from d2l_ext.export.records import FORMAT, TRAINING_POINT
+from d2l_ext.export.records import COUNTERS, FORMAT, NO_RATE, TRAINING_POINT
 from d2l_ext.export.run import Member, Records, Run, Turns
 from d2l_ext.training.single import check_it_trained
 from d2l_ext.training.steppers import RuleStepper
@@ -154,6 +154,10 @@ class Portable:
         finally:
             for x in added:
                 del records[x.key][TRAINING_POINT]
+
+    @staticmethod
+    def make_room_for_a_rate(record: dict[str, Any]) -> None:
+        record.get(COUNTERS, {}).setdefault("lr", NO_RATE)
 
     def resume(self, turns: Turns, records: Records) -> None:
         """After loading. The network's weights may have been loaded too, or may be yet to come."""

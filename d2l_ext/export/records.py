@@ -9,6 +9,7 @@ from d2l_ext.backends.nested import map_leaves, map_parts
 FORMAT = 2
 # Besides these, a record has keys such as "state.0", and "shared.1" for what all share.
 STEP, COUNTERS, DIGITS, TRAINING_POINT = "step", "counters", "float32", "training point"
+NO_RATE = float("inf")  # among a checkpoint's counters, where the rule has not changed its lr
 
 
 def outline(nest: Any) -> Any:

@@ -10,7 +10,16 @@ from d2l_ext import backends
 from d2l_ext.backends.nested import arrays_in, containers
 from d2l_ext.contract.terms import Contract
 from d2l_ext.errors import UserError
-from d2l_ext.export.records import COUNTERS, DIGITS, STEP, TRAINING_POINT, filled, flat, outline
+from d2l_ext.export.records import (
+    COUNTERS,
+    DIGITS,
+    NO_RATE,
+    STEP,
+    TRAINING_POINT,
+    filled,
+    flat,
+    outline,
+)
 from d2l_ext.training.cohorts import Cohorts
 from d2l_ext.training.stand_ins import StandIns
 
@@ -64,7 +73,9 @@ class Run:
         for (group, steps, _), ats in found.items():
             cohort = cohorts.add(ats, group)
             if steps:  # its own records have the shared states, unless it has just been split off
-                cohort.steps, cohort.counters = steps, dict(held[ats[0]].get(COUNTERS, {}))
+                counters = held[ats[0]].get(COUNTERS, {}).items()
+                cohort.counters = {k: x for k, x in counters if k != "lr" or x != NO_RATE}
+                cohort.steps = steps
                 nearest = ChainMap(*(held[at] for at in ats), *held)
                 cohort.shared = cohorts.copied(filled(cohort.shared, nearest, "shared", params[0]))
         self.publish(records)

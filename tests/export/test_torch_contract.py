@@ -340,7 +340,7 @@ def test_weights_at_the_average_may_be_loaded_after_the_optimizer():
 
 @pytest.mark.parametrize("name", RULES)
 def test_states_are_made_and_loaded_on_their_parameters_device(name, monkeypatch):
-    """The meta device stands for a GPU: nothing on it can be mixed with the CPU's. It reads as 0."""
+    """The meta device stands for a GPU: it cannot be mixed with the CPU. It reads as 0."""
     read = backends.to_numpy
     monkeypatch.setattr(
         backends, "to_numpy", lambda x: np.zeros(x.shape) if getattr(x, "is_meta", 0) else read(x)
@@ -461,11 +461,12 @@ def test_parameters_in_one_memory_both_step_or_are_refused():
             assert flat([a]).tolist() == [-1] * 6
 
 
-def test_a_rate_that_is_set_after_loading_goes_before_the_rules_own():
-    def halving(params, states, hyperparams):
-        sgd(params, states, hyperparams)
-        hyperparams["lr"] /= 2
+def halving(params, states, hyperparams):
+    sgd(params, states, hyperparams)
+    hyperparams["lr"] /= 2
 
+
+def test_a_rate_that_is_set_after_loading_goes_before_the_rules_own():
     (p,) = ones(1)
     step(optimizer := as_torch_optimizer(halving, None, {"lr": 1}, [p]))
     resumed = as_torch_optimizer(halving, None, {"lr": 1}, [p])
@@ -473,3 +474,21 @@ def test_a_rate_that_is_set_after_loading_goes_before_the_rules_own():
     resumed.param_groups[0]["lr"] = 8
     step(resumed)
     assert p.item() == -8
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+def test_a_distributed_checkpoint_keeps_a_rate_that_the_rule_has_changed(tmp_path):
+    from torch.distributed import checkpoint
+    from torch.distributed.checkpoint import state_dict as tools
+
+    def start():
+        net = nn.ParameterList(ones(1))
+        return net, as_torch_optimizer(halving, None, {"lr": 1}, net.parameters())
+
+    (net, optimizer), (other, resumed) = start(), start()
+    step(optimizer)
+    checkpoint.save(tools.get_optimizer_state_dict(net, optimizer), checkpoint_id=tmp_path)
+    checkpoint.load(saved := tools.get_optimizer_state_dict(other, resumed), checkpoint_id=tmp_path)
+    tools.set_optimizer_state_dict(other, resumed, saved)
+    step(resumed)
+    assert other[0].item() == 0.5

@@ -112,6 +112,8 @@ class RuleOptimizer(torch.optim.Optimizer):
         with self._portable.saving(self.state):
             saved = super().state_dict()
             saved["state"] = map_arrays(lambda x: backends.convert(x, backend), saved["state"])
+        for record in saved["state"].values():  # torch.distributed loads only the keys that it sees
+            self._portable.make_room_for_a_rate(record)
         return saved
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
