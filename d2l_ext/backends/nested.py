@@ -69,3 +69,8 @@ def refilled(nest: Any, values: Mapping[Path, Any]) -> Any:
 def map_arrays(function: Callable[[Any], Any], nest: Any) -> Any:
     """A copy of the nest, with `function` applied to each array."""
     return map_leaves(lambda x: function(x) if backends.of(x) else copy.deepcopy(x), nest)
+
+
+def copied(nest: Any) -> Any:
+    """A copy of an array or a nest, with each array in its own library and on its own device."""
+    return map_arrays(lambda x: backends.convert(x, backends.of(x)), nest)

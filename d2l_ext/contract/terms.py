@@ -95,7 +95,8 @@ class Contract:
     def __init__(self, rule: Any, states: Any = None) -> None:
         if not (callable(rule) or isinstance(rule, str)):
             raise UserError(f"trainer_fn must be the rule's function, got {rule!r}")
-        self.rule, self._states, self.has_an_init = rule, states, callable(states)
+        self.rule, self._states = rule, states
+        self.is_ready_made = not (states is None or callable(states))
         adopt(rule)
         self.declared, self._shares, functions = Declared(), list[Any](), functions_in(rule)
         for thing in reachable(rule):  # what is stated of a wrapper goes before what it wraps
@@ -215,7 +216,7 @@ class Contract:
 
     def holes(self, states: Any, params: Sequence[Any], feature_dim: int | None = None) -> Any:
         holes = parts.holes_in(states, params, lambda few: self._made(few, feature_dim))
-        return holes if holes or self.has_an_init else parts.holes_by_shape(states, params)
+        return parts.holes_by_shape(states, params) if self.is_ready_made and not holes else holes
 
     def explain(self, error: Exception, first_arguments: tuple[Any, Any, Any] | None) -> None:
         """Word an error of the rule's. The arguments are given if it was in the first step."""

@@ -8,6 +8,7 @@ from typing import Any
 import cloudpickle
 
 from d2l_ext import backends
+from d2l_ext.backends.nested import copied
 from d2l_ext.contract.cloning import Clone, memory_of
 from d2l_ext.contract.parts import parted
 from d2l_ext.contract.settings import refuse_unread
@@ -69,9 +70,7 @@ class Portable:
             members, outside = [], []
             for x in self._model:
                 joins = x.param.grad is not None
-                if (
-                    self._code[1] is not None and not self.contract.has_an_init
-                ):  # its states are ready-made for all that learn
+                if self.contract.is_ready_made:  # and so for all the parameters that learn
                     joins = getattr(x.param, "requires_grad", True)
                 if not (records.get(x.key) or (joining and joins)):
                     outside.append(x.param)
@@ -125,7 +124,7 @@ class Portable:
         if not run or run.is_evaluating:
             return False
         for x, values in zip(run.members, run.point(turns), strict=True):
-            records[x.key][TRAINING_POINT] = backends.convert(x.param, backends.of(x.param))
+            records[x.key][TRAINING_POINT] = copied(x.param)
             backends.assign(x.param, values)
         run.note(records)
         return True
@@ -180,7 +179,7 @@ class Portable:
         run: Any = self._current(turns, records, False)
         differs_from_training = False
         for x, values in zip(run.members, run.point(turns), strict=True):
-            backends.assign(rounded := backends.convert(x.param, backends.of(x.param)), values)
+            backends.assign(rounded := copied(x.param), values)
             now, training = backends.to_numpy(x.param), records[x.key].get(TRAINING_POINT, x.param)
             if (backends.to_numpy(rounded) != now).any():
                 return False

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from d2l_ext import backends
-from d2l_ext.backends.nested import arrays_in, containers
+from d2l_ext.backends.nested import arrays_in, containers, copied
 from d2l_ext.contract.terms import Contract
 from d2l_ext.errors import UserError
 from d2l_ext.export.records import (
@@ -53,7 +53,7 @@ class Run:
         self._stand_ins = StandIns(originals, names, contract, library)
         params, held = self._stand_ins.params, [records.get(x.key) or {} for x in members]
         with self._stand_ins:  # an init function may set the weights, but only at the start
-            kept = {at: backends.convert(p, library) for at, p in enumerate(params) if held[at]}
+            kept = {at: copied(p) for at, p in enumerate(params) if held[at]}
             states = contract.states(params)
             for at in list(kept):
                 backends.assign(params[at], kept.pop(at))
@@ -77,7 +77,7 @@ class Run:
                 cohort.counters = {k: x for k, x in counters if k != "lr" or x != NO_RATE}
                 cohort.steps = steps
                 nearest = ChainMap(*(held[at] for at in ats), *held)
-                cohort.shared = cohorts.copied(filled(cohort.shared, nearest, "shared", params[0]))
+                cohort.shared = copied(filled(cohort.shared, nearest, "shared", params[0]))
         self.publish(records)
 
     def step(self, turns: Turns, records: Records) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from d2l_ext import backends
-from d2l_ext.backends.nested import arrays_in, leaves, map_arrays
+from d2l_ext.backends.nested import arrays_in, copied, leaves
 from d2l_ext.compiler.jit import Attempt
 from d2l_ext.contract.cloning import Clone
 from d2l_ext.contract.parts import joined, parted
@@ -65,11 +65,8 @@ class Cohorts:
             compiled["form"] = form
 
     def add(self, members: Iterable[int], group: int = 0) -> Cohort:
-        self.all.append(Cohort(list(members), group, self.copied(self.fresh_shared)))
+        self.all.append(Cohort(list(members), group, copied(self.fresh_shared)))
         return self.all[-1]
-
-    def copied(self, states: Any) -> Any:
-        return map_arrays(lambda x: backends.convert(x, self.backend), states)
 
     def states(self, cohort: Cohort) -> Any:
         return joined(cohort.shared, self.each, self.holes, self.params)
@@ -126,7 +123,7 @@ class Cohorts:
             if 0 < len(idle := [at for at in c.members if at in missing]) < len(c.members):
                 c.members = [at for at in c.members if at not in missing]
                 self._ready.pop(c, None)
-                own = {"shared": self.copied(c.shared), "counters": copy.deepcopy(c.counters)}
+                own = {"shared": copied(c.shared), "counters": copy.deepcopy(c.counters)}
                 rule = c.rule and Clone(c.rule).things[0]
                 self.all.append(replace(c, members=idle, rule=rule, **own))
         return [c for c in self.all if c.members[0] not in missing]

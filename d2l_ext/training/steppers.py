@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
 from d2l_ext import backends
+from d2l_ext.backends.nested import copied
 from d2l_ext.contract.settings import Hyperparams
 from d2l_ext.contract.terms import Contract
 from d2l_ext.errors import UserError
@@ -89,8 +90,7 @@ class RuleStepper:
     @contextmanager
     def evaluating(self, params: Sequence[Any]) -> Iterator[None]:
         """`settle` for a while."""
-        is_apart = hasattr(self.rule, "evaluated_at")
-        kept = [backends.convert(p, backends.of(p)) for p in params if is_apart]
+        kept = [copied(p) for p in params if hasattr(self.rule, "evaluated_at")]
         self.settle(params)
         try:
             yield

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from d2l_ext import backends
-from d2l_ext.backends.nested import items, map_arrays, map_leaves, put
+from d2l_ext.backends.nested import copied, items, map_leaves, put
 from d2l_ext.compiler.branches import UNDEFINED, CannotCompile
 from d2l_ext.compiler.capture import Arguments, Capture
 from d2l_ext.compiler.symbols import NUMBER, Symbol
@@ -69,15 +69,15 @@ def in_turns(
         for _, (_, _, *members), turn in plays:
             stack.enter_context(_scaled([params[at] for at in members], turn))
         values, shared, results = [(p, p.grad) for p in params], {}, {}
-        start = _copied([values, states[1:]])
+        start = copied([values, states[1:]])
         for rule, (cohort, is_first, *members), turn in plays:
-            own = [_copied(states[0][cohort]), *states[1:]]
+            own = [copied(states[0][cohort]), *states[1:]]
             unscaled = {key: x for key, x in turn.items() if key != "scale"}
             try:
                 one_turn(rule, holes, params, own, unscaled, unread)
                 turn["hyperparams"], shared[cohort] = unscaled["hyperparams"], own[0]
                 for at in members:
-                    results[at] = _copied((values[at], own[1 + at]))
+                    results[at] = copied((values[at], own[1 + at]))
                     if is_first:  # its states mean something only now, as DoG's starting point does
                         start[1][at] = results[at][1]
             finally:
@@ -90,19 +90,15 @@ def in_turns(
             states[0][cohort] = overwritten(states[0][cohort], own)
 
 
-def _copied(nest: Any) -> Any:
-    return map_arrays(lambda x: backends.convert(x, backends.of(x)), nest)
-
-
 def overwritten(nest: Any, values: Any) -> Any:
     """A nest like `values`, in the memory of `nest` as far as that goes."""
     old, new = dict(items(nest)), dict(items(values))
     if old.keys() != new.keys():
-        return _copied(values)
+        return copied(values)
     for path, x in new.items():
         is_an_array = backends.of(x) or (isinstance(x, Symbol) and x._kind != NUMBER)
         if not is_an_array or getattr(old[path], "shape", None) != x.shape:
-            nest = put(nest, path, _copied(x))
+            nest = put(nest, path, copied(x))
         elif isinstance(x, Symbol):
             old[path][...] = x
         else:
