@@ -223,7 +223,7 @@ uncorrected.""",
 
 
 def head_start(rng: random.Random) -> Variant:
-    boost, length = between(rng, 1.5, 3), rng.randint(6, 25)
+    boost, length = between(rng, 1.5, 3), rng.randint(3, 5)
     return Variant(
         "A head start",
         f"""Adadelta's first steps are timid, so stretch them. Line (3) moves by $c\\, d$. The \
@@ -280,6 +280,16 @@ PER_PARAMETER = Mistake(
 GRADIENTS_IN_U = Mistake(
     "squared gradients in u", "u still follows the steps.", {"(u, d,": "(u, g,"}
 )
+# The second weight has a quiet spell after a large gradient, where a long memory shows.
+SHOWN = [
+    [2, -40, 0.5, 0, 1],
+    [1, 1, -1, 1, -3],
+    [-3, 0, 2, -2, 2],
+    [20, 0, -1, 0.5, 0],
+    [1, 0, 0, 1, -1],
+    [-1, 1, 3, -1, 4],
+    [2, -1, 1, 2, 1],
+]
 # name: the variants to draw from, the states of each parameter, and mistakes open to all of them
 QUESTIONS = {
     "mindful": ((fading_peak, second_average, centred), ["s", "u", "m"], []),
@@ -315,6 +325,7 @@ def {rule}(params, states, hyperparams):
             {"rho": 0.25, "eps": 1},
             [{"rho": 0.9, "eps": 1e-5}, {"rho": 0.6, "eps": 1e-3}],
             [*variant.mistakes, *mistakes, GRADIENTS_IN_U],
+            SHOWN,
             states=states,
             late_states=["u"],
         )

@@ -260,6 +260,7 @@ def matrix_momentum(params, states, hyperparams):
             {"lr": 0.1},
             [{"lr": 0.1}, {"lr": 0.03}],
             mistakes,
+            [[(i * i + 3 * t) % 7 - 3 for i in range(25)] for t in range(3)],
             states=["v"],
             steps=12,
             shapes=[(4, 3), (3,), (2, 5)],

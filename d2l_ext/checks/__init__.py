@@ -6,14 +6,14 @@ if it recognises the mistake, a line `Likely mistake: <name>. <hint>`.
 
 from typing import Any
 
-from d2l_ext.checks.answers import attempt, check_function, check_numbers, moves_of
+from d2l_ext.checks.answers import attempt, check_call, check_function, check_numbers, moves_of
 from d2l_ext.checks.borrowing import own_work
 from d2l_ext.checks.catalogue import reference_for
 from d2l_ext.checks.failure import CheckFailed, require
 from d2l_ext.checks.inputs import hidden_rng
 from d2l_ext.checks.reference import Mistake, Reference
 from d2l_ext.checks.tracing import InitStates, Rule
-from d2l_ext.checks.verdict import check_rule
+from d2l_ext.checks.verdict import check_moves, check_rule
 
 __all__ = [
     "CheckFailed",
@@ -25,10 +25,12 @@ __all__ = [
     "check_adagrad",
     "check_adam",
     "check_adamw",
+    "check_call",
     "check_dog",
     "check_function",
     "check_lion",
     "check_momentum",
+    "check_moves",
     "check_muon",
     "check_numbers",
     "check_prodigy",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from d2l_ext.checks.comparison import same_moves
-from d2l_ext.checks.diagnosis import named
+from d2l_ext.checks.diagnosis import Recorded, named
 from d2l_ext.checks.failure import CheckFailed, describe, require
 from d2l_ext.checks.grader_hooks import OCCASION
 from d2l_ext.checks.inputs import BOOK_SHAPES, default_gradients, make_inputs
@@ -66,6 +66,28 @@ def check_numbers(
     )
 
 
+def check_call(
+    function: Callable[..., Any],
+    arguments: tuple,
+    expected: Any,
+    mistakes: Recorded = (),
+    *,
+    keeps_arguments: bool = False,
+) -> None:
+    """`check_numbers` for what `function` returns, given copies of the arguments."""
+    with np.printoptions(precision=4, threshold=30):
+        what = "For the arguments " + ", ".join(" ".join(str(x).split()) for x in arguments)[:400]
+    margin = 1e-12 + 1e-5 * np.abs(expected).max(initial=0)  # float32's rounding
+    given = copy.deepcopy(arguments)
+    check_numbers(what, attempt(function, *given), expected, mistakes, margin=margin)
+    pairs = zip(given, arguments, strict=True) if keeps_arguments else ()
+    require(
+        all(np.shape(a) == np.shape(b) and np.allclose(to_numpy(a), b) for a, b in pairs),
+        f"{what}: the call changed them.",
+        ("argument changed", "`*=`, `/=` and `[:] =` write into the caller's array."),
+    )
+
+
 def check_function(
     function: Callable[..., Any],
     source: str,
@@ -90,14 +112,5 @@ def check_function(
         if all(map(np.array_equal, numbers, expected)):
             raise UnsoundReference(f"the mistake {mistake.name!r} cannot be seen in these cases")
     for i, case in enumerate(cases):
-        with np.printoptions(precision=4, threshold=30):
-            what = "For the arguments " + ", ".join(" ".join(str(x).split()) for x in case)[:400]
         known = [(mistake.name, mistake.hint, numbers[i]) for mistake, numbers in wrong]
-        margin = 1e-12 + 1e-5 * np.abs(expected[i]).max(initial=0)  # float32's rounding
-        given = copy.deepcopy(case)
-        check_numbers(what, attempt(function, *given), expected[i], known, margin=margin)
-        require(
-            not keeps_arguments or all(map(np.allclose, map(to_numpy, given), map(to_numpy, case))),
-            f"{what}: the call changed them.",
-            ("argument changed", "`*=` and `[:] =` write into the caller's array."),
-        )
+        check_call(function, case, expected[i], known, keeps_arguments=keeps_arguments)

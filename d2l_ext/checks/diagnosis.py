@@ -1,14 +1,20 @@
 """Name the mistake behind a wrong trace."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any, TypeAlias
 
-from d2l_ext.checks.comparison import moves, paired_states, same_moves
+import numpy as np
+
+from d2l_ext.checks.comparison import RELATIVE, ROUNDING, moves, paired_states, same_moves
 from d2l_ext.checks.failure import likely
 from d2l_ext.checks.inputs import Inputs
 from d2l_ext.checks.reference import Reference
 from d2l_ext.checks.tracing import Settings, Trace
+
+Recorded: TypeAlias = Sequence[tuple[str, str, Any]]  # each mistake's name, hint and numbers
 
 # Those that any rule can show, for the docs. The others are in the catalogue.
 HINTS = {
@@ -23,6 +29,7 @@ HINTS = {
     "memory outside the states": "Two runs from fresh states differ. Keep what the rule "
     "remembers, such as a count of steps, in `states` or `hyperparams`, not in an attribute or "
     "an outer variable.",
+    "gradient changed": "`g *= ...` and `g[:] = ...` write into the caller's `p.grad`.",
     "parameters not written in place": "They never change. `p = ...` only points the name p at a "
     "new array, and the caller keeps the old one.",
     "state not written in place": "A state never changes. Either nothing updates it, or "
@@ -47,6 +54,7 @@ class Diagnosis:
     expected: Trace
     actual: Trace
     rerun: Callable[[Settings], Trace]  # traces the student's rule again
+    recorded: Recorded = ()  # the numbers are the sums of the moves
 
     def lines(self) -> list[str]:
         """One for each mistake recognised."""
@@ -56,6 +64,7 @@ class Diagnosis:
             return []
         return (
             self._known_mistakes(1)
+            or list(self._recorded_mistakes())[:1]
             or list(self._things_never_written())
             or list(self._keys_never_used())
             or self._known_mistakes(2)
@@ -66,7 +75,8 @@ class Diagnosis:
         given, wanted = ([state[0] for state in run.states] for run in (actual, self.expected))
         if error.startswith("NotImplementedError"):
             yield named("not written yet")
-        if error.startswith("KeyError"):
+        key = re.match(r"KeyError: '(.*)'", error)
+        if key and self.rerun({**self.settings, key[1]: 0.5}).error != error:  # not the states' key
             yield named("unknown hyperparameter", keys=", ".join(self.settings))
         if error and actual.params and wanted and not given:
             yield named("no states")
@@ -80,6 +90,15 @@ class Diagnosis:
             yield named("wrong state shape", parameters=parameters, states=shapes[:8])
         if not error and not same_moves(actual, self.rerun(self.settings)):
             yield named("memory outside the states")
+        if self.reference.keeps_gradients and actual.changes_a_gradient:
+            yield named("gradient changed")
+
+    def _recorded_mistakes(self) -> Iterator[str]:
+        sums = np.concatenate([(p[-1] - p[0]).ravel() for p in self.actual.params])
+        sums[~np.isfinite(sums)] = np.nan
+        for name, hint, numbers in self.recorded:
+            if np.allclose(sums, np.array(numbers, float), RELATIVE, ROUNDING, equal_nan=True):
+                yield likely(name, hint)
 
     def _known_mistakes(self, count: int) -> list[str]:
         """The `count` mistakes that, made together, give exactly this trace."""

@@ -52,6 +52,7 @@ class Reference:
     gradients: Any = None  # a row for each step, repeated if there are more steps
     shapes: Shapes = BOOK_SHAPES  # of the parameters
     slack: float = 0  # further error allowed, as a share of the largest number in the array
+    keeps_gradients: bool = False  # whether a rule must leave each `p.grad` as it was
 
     def inputs(self) -> Inputs:
         return make_inputs(self.shapes, self.steps, self.gradients)

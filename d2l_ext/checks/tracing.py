@@ -1,5 +1,6 @@
 """Step a rule through given gradients, and record its parameters and states."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -19,6 +20,10 @@ from d2l_ext.contract.terms import Contract, Rule
 InitStates: TypeAlias = Callable[[Any], Any]
 Settings: TypeAlias = Mapping[str, Any]
 
+_WATCHED_STEPS = 8  # for a change to the gradients: the opening has every kind
+# Kept alive, or whether a rule that goes by id(p) passes would depend on which ids are used again.
+_RECENT_PARAMETERS: deque[list[Any]] = deque(maxlen=1000)
+
 
 @dataclass
 class Trace:
@@ -28,6 +33,7 @@ class Trace:
     states: list[np.ndarray]  # none if their number or shapes changed on the way
     shares_a_buffer: bool
     error: str | None  # as `describe` words it
+    changes_a_gradient: bool = False
 
     @property
     def steps(self) -> int:
@@ -53,48 +59,53 @@ class _Hyperparams(dict[str, Any]):
 def trace(rule: Rule, init_states: InitStates, settings: Settings, inputs: Inputs) -> Trace:
     """Run the rule from fresh states. What it raises is recorded, unless it is a failed check."""
     # Copies, since in the grader whatever the answer's process changes is carried back.
-    params, states, shared, error = _record(rule, init_states, *deepcopy((dict(settings), *inputs)))
-    return Trace(list(map(to_numpy, params)), list(map(to_numpy, states)), shared, error)
+    params, states, *facts = _record(rule, init_states, *deepcopy((dict(settings), *inputs)))
+    return Trace(list(map(to_numpy, params)), list(map(to_numpy, states)), *facts)
 
 
 @beside_the_answer
 def _record(
     rule: Rule, init_states: InitStates, settings: dict, start: list, gradients: list
 ) -> tuple:
-    hyperparams, shared, error = _Hyperparams(settings), False, None
+    hyperparams, shared, error, changed = _Hyperparams(settings), False, None, False
     start, gradients = list(map(to_numpy, start)), list(map(to_numpy, gradients))
     seen_params, seen_states = [], []
     try:
         contract, feature_dim = Contract(rule, init_states), len(start[0]) if start[0].ndim else 1
         examples = [values.astype(np.float32) for values in start]
         backend = contract.library(examples, {"t": 1, **settings}, feature_dim)
-        with backend.stepping():
-            arguments = contract.declared.init, _parameters(backend, start), feature_dim
-            states, _ = call_init(init_states, *arguments)
-        buffers = arrays_in(states)
+        # The states are made for the very parameters that the rule gets, and as precise as they.
+        for dtype in [np.float64, np.float32] if backend.NAME == "numpy" else [np.float32]:
+            _RECENT_PARAMETERS.append(params := [backend.parameter(x, dtype) for x in start])
+            with backend.stepping():
+                states, _ = call_init(init_states, contract.declared.init, params, feature_dim)
+            buffers = arrays_in(states)
+            if all(backends.type_of(buffer) != "float32" for buffer in buffers):
+                break
         shared = len(set(map(id, buffers))) < len(buffers)
         if any(backends.of(buffer) is not backend for buffer in buffers):
             states = map_arrays(lambda state: backend.array(to_numpy(state)), states)
-        params = _parameters(backend, start, arrays_in(states))
         with backend.stepping():
             for step in range(len(gradients[0]) + 1):
                 if step:
-                    for p, gradient in zip(params, gradients, strict=True):
-                        backend.set_gradient(p, gradient[step - 1])
+                    given = [gradient[step - 1] for gradient in gradients]
+                    for p, gradient in zip(params, given, strict=True):
+                        backend.set_gradient(p, gradient)
                     rule(list(params), states, hyperparams)
+                    if step <= _WATCHED_STEPS:
+                        changed |= not all(map(_has_gradient, params, given))
                 seen_params.append(list(map(backends.to_numpy, params)))
                 seen_states.append(list(map(backends.to_numpy, arrays_in(states))))
     except CheckFailed:
         raise
     except Exception as raised:
         error = describe(raised)
-    return _stacked(seen_params), _stacked(seen_states), shared, error
+    return _stacked(seen_params), _stacked(seen_states), shared, error, changed
 
 
-def _parameters(backend: backends.Backend, start: list[np.ndarray], states: Any = ()) -> list[Any]:
-    wide = backend.NAME == "numpy" and all(state.dtype != np.float32 for state in states)
-    dtype = np.float64 if wide else np.float32
-    return [backend.parameter(values, dtype) for values in start]
+def _has_gradient(p: Any, given: np.ndarray) -> bool:
+    left = backends.to_numpy(p.grad)
+    return np.array_equal(left, given.astype(left.dtype))
 
 
 def _stacked(history: list[list[np.ndarray]]) -> list[np.ndarray]:

@@ -1,7 +1,6 @@
 """Marks a drawn homework in this process: a sandbox for each of many draws would take minutes."""
 
 import copy
-import re
 from contextlib import suppress
 from functools import cache, cached_property
 
@@ -15,7 +14,7 @@ from d2l_ext import backends
 from d2l_ext.checks import CheckFailed
 from d2l_ext.classroom.releasing import HOMEWORK, draw
 
-ILLUSTRATION = re.compile("train_|train$|plot_|colleague|examine_")  # slow, and no test needs them
+ILLUSTRATION = {"for-show", "same-for-everyone"}  # no mark depends on a cell with such a tag
 
 
 def role(cell):
@@ -46,17 +45,19 @@ class Homework:
             n: c.source for n, c in code(notebook or self.source).items() if role(c)["solution"]
         }
 
-    def failures(self, answers, notebook=None):
+    def failures(self, answers, notebook=None, only=None):
         """The message of each test that fails. Any other error from a test is the test's fault."""
         names, failed = {}, {}
         with backends.using("numpy"):
             for name, cell in code(notebook or self.source).items():
+                if only and set(only) <= failed.keys():
+                    break
                 if role(cell)["grade"]:
                     try:
-                        exec(cell.source, names)
+                        exec(cell.source if not only or name in only else "", names)
                     except CheckFailed as failure:
                         failed[name] = str(failure)
-                elif role(cell)["solution"] or not ILLUSTRATION.match(name):
+                elif not ILLUSTRATION & set(cell.metadata.get("tags", ())):
                     with suppress(NotImplementedError):
                         exec(answers.get(name, cell.source), names)
         return failed

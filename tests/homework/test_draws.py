@@ -73,7 +73,15 @@ def test_points_are_as_the_text_says(homework, name):
     text = "\n".join(cell.source for cell in work.source.cells if cell.cell_type == "markdown")
     graded = [cell for cell in work.source.cells if cell.metadata.get("nbgrader", {}).get("grade")]
     points = [cell.metadata.nbgrader.points for cell in graded]
-    assert points == [int(n) for n in re.findall(r"^## .*\((\d+) point", text, re.MULTILINE)]
+    stated = []
+    for question in re.split(r"(?m)^(?=## )", text):
+        total, parts = (
+            [int(n) for n in re.findall(rf"(?m)^{level} .*\((\d+) point", question)]
+            for level in ("##", "###")
+        )
+        assert not (total and parts) or total == [sum(parts)], question
+        stated += parts or total
+    assert points == stated
     assert f"**{sum(points)} points:** {sum(work.points.values())} from tests" in text
     assert all("MARK SCHEME" in cell.source for cell in graded if cell.cell_type == "markdown")
 

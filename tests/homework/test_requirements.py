@@ -1,0 +1,53 @@
+"""A wrong answer loses its own question whatever is drawn, and a right one loses nothing.
+
+NAME_answers.py, beside this file, has two functions of a drawn Homework. `right` gives
+{style: {cell: code}}. `wrong` gives {requirement broken: ({cell: code}, tests lost)}.
+Cells that are not named hold the model's answers.
+"""
+
+from importlib import import_module
+
+import pytest
+
+from d2l_ext.checks.grader_hooks import OCCASION
+from tests.homework.test_draws import SEEDS, each_homework
+
+STREAMS = 2  # students, for each course seed
+
+
+def answers_to(name):
+    return import_module(f"tests.homework.{name}_answers")
+
+
+@pytest.fixture
+def students(homework, name, monkeypatch):
+    """The same homework once for each student, whose hidden inputs are then in force."""
+
+    def each():
+        for seed in SEEDS:
+            for stream in range(STREAMS):
+                monkeypatch.setattr(OCCASION, "seed", 1 + STREAMS * seed + stream)
+                yield homework(name, seed)
+
+    return each()
+
+
+@each_homework
+def test_right_answers_lose_nothing(students, name):
+    for work in students:
+        for style, answers in answers_to(name).right(work).items():
+            assert work.failures(answers) == {}, (style, OCCASION.seed)
+
+
+@each_homework
+def test_a_wrong_answer_always_loses_its_question(students, name):
+    """That it loses no other takes the judge: see tests/classroom/test_shipped_homework.py."""
+    for work in students:
+        for broken, (answers, lost) in answers_to(name).wrong(work).items():
+            assert work.failures(answers, only=lost).keys() == set(lost), (broken, OCCASION.seed)
+
+
+@each_homework
+def test_no_part_is_worth_more_than_two_points(homework, name):
+    cells = homework(name, 0).source.cells
+    assert max(cell.metadata.get("nbgrader", {}).get("points", 0) for cell in cells) <= 2
