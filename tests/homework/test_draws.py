@@ -12,6 +12,7 @@ import pytest
 from nbgrader.nbgraderformat import MetadataValidator
 
 from d2l_ext.checks.grader_hooks import OCCASION
+from tests.homework import hw2_answers
 
 NAMES = ["hw1", "hw2", "hw3", "hw4"]
 SEEDS = range(int(os.environ.get("D2L_EXT_DRAWS", 8)))
@@ -46,8 +47,14 @@ def test_the_answers_are_of_about_the_same_length(homework, name):
 def test_the_planted_faults_fail(homework):
     for seed in SEEDS:
         work = homework("hw2", seed)
-        copied = {f"mended_{x}": f"mended_{x} = case_{x}" for x in "abcde"}
-        assert work.failures(copied, work.released).keys() >= {f"test_{x}" for x in "abcde"}
+        parts = hw2_answers.RULES + hw2_answers.HALVES
+        copied = {f"mended_{x}": f"mended_{x} = case_{x}" for x in parts}
+        failures = work.failures(copied, work.released)
+        named = [re.search(r"Likely mistake: ([^.]+)", failures[f"test_{x}"])[1] for x in parts]
+        sample = next(cell.source for cell in work.source.cells if cell.id == "evidence")
+        assert named == re.findall(r"\*(.+?)\*:", sample), seed
+        for broken, (answers, lost) in hw2_answers.wrong_mends(work).items():
+            assert work.failures(answers, work.released, lost).keys() == set(lost), (broken, seed)
 
 
 @each_homework
@@ -108,6 +115,8 @@ def test_points_are_as_the_text_says(homework, name):
             "states[name].iloc[-1] == 0",
             "only the last",
         ),
+        ("hw2", "frozen", "* 10", "* 3", "wrong number of steps"),
+        ("hw2", "frozen", "== 0", "<= 0", "negative values overlooked"),
         ("hw2", "stride", "-lr if g > 0 else lr", "-lr", "direction ignored"),
         ("hw3", "scores", "final(runs)", "runs", "earlier epochs counted"),
         ("hw3", "tune", " < max(values)", "", "best value at the edge"),
