@@ -9,7 +9,6 @@ from urllib.parse import unquote
 import jinja2
 import nh3
 from markupsafe import Markup
-from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from nbformat import NotebookNode
 from nbgrader.utils import is_solution
 
@@ -17,41 +16,27 @@ from d2l_ext.classroom.assignment import grade_id, place_of
 from d2l_ext.classroom.course import TEMPLATES
 from d2l_ext.classroom.grading.assessment import Result, max_score, number, points
 from d2l_ext.classroom.grading.marks import Sheet
-from d2l_ext.classroom.restoring import DELETED, ELSEWHERE
-from d2l_ext.lessons.pages import mathml
+from d2l_ext.classroom.restoring import DELETED, ELSEWHERE, LONGEST_RENDERED, _without_tags
+from d2l_ext.lessons.pages import MATHML_ATTRIBUTES, MATHML_TAGS, mathml, maths_style, prose_parser
 
-LONGEST_RENDERED = 20_000  # characters; more is shown as it was typed
 _PICTURE = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[\w+/=]+|attachment:[^)\n]+")
-_TAGS = """a b blockquote br code del details em h1 h2 h3 h4 h5 h6 hr i img li ol p pre strong sub
-summary sup table tbody td th thead tr ul math menclose mfrac mi mn mo mover mpadded mphantom mroot
-mrow mspace msqrt mstyle msub msubsup msup mtable mtd mtext mtr munder munderover"""
-_ATTRIBUTES = (
-    "alt src href start display displaystyle mathvariant stretchy accent width columnalign"
-)
-
-
-class _Renderer(IPythonRenderer):
-    def inline_math(self, body: str) -> str:
-        return mathml(body, False)
-
-    def block_math(self, body: str) -> str:
-        return mathml(body, True)
-
-    def latex_environment(self, name: str, body: str) -> str:
-        return mathml(rf"\begin{{{name}}}{body}\end{{{name}}}", True)
+_TAGS = {*nh3.ALLOWED_TAGS, *MATHML_TAGS.split()} - {"wbr"}
+_ATTRIBUTES = {"alt", "src", "href", "start", "colspan", "rowspan", *MATHML_ATTRIBUTES.split()}
+_SECOND_BREAK = r"(</?(?:br|[uod]l|li|d[td]|t[rdh]|table|thead|tbody|p|center|summary)>)<br />"
+_TABLE = re.compile(r"(?m)((?>^.*\S  +\S.*\n?){2,})")  # lines whose columns are set by spaces
 
 
 @lru_cache(maxsize=256)  # the questions are the same for everyone
-def _rendered(markdown: str, escape: bool) -> str:
-    renderer = _Renderer(escape=escape, exclude_anchor_links=True)
+def _rendered(markdown: str, keep_lines: bool) -> str:
+    parser = prose_parser(mathml, site="", keep_lines=keep_lines)
     try:
-        html = MarkdownWithMath(renderer=renderer).render(markdown)
+        html = re.sub(_SECOND_BREAK, r"\1", parser.render(markdown))
     except Exception:  # one odd answer must not cost the class its pages
         return Markup("<pre>%s</pre>") % markdown
-    return nh3.clean(html, set(_TAGS.split()), attributes={"*": set(_ATTRIBUTES.split())})
+    return nh3.clean(html, _TAGS, attributes={"*": _ATTRIBUTES})
 
 
-def _prose(markdown: str, attachments: Any = None, *, escape: bool = True) -> Markup:
+def _prose(markdown: str, attachments: Any = None, *, keep_lines: bool = False) -> Markup:
     """Pictures are taken out while the text is rendered: they are most of its length."""
     pictures: list[str] = []
 
@@ -68,7 +53,7 @@ def _prose(markdown: str, attachments: Any = None, *, escape: bool = True) -> Ma
     if len(markdown) > LONGEST_RENDERED:
         return Markup("<pre>%s</pre>") % markdown
     waiting = {f"picture-{i}": picture for i, picture in enumerate(pictures)}
-    return Markup(re.sub(r'(<img [^>]*?)src="([^"]*)"', put_back, _rendered(markdown, escape)))
+    return Markup(re.sub(r'(<img [^>]*?)src="([^"]*)"', put_back, _rendered(markdown, keep_lines)))
 
 
 _PAGES = jinja2.Environment(
@@ -78,7 +63,7 @@ _PAGES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_PAGES.filters["number"] = number
+_PAGES.filters |= {"number": number, "around_tables": _TABLE.split, "maths_style": maths_style}
 
 
 def page(
@@ -108,13 +93,13 @@ def _parts(notebook: NotebookNode, sheet: Sheet) -> Iterator[dict[str, Any]]:
             "name": name,
             "given": given,
             "code": source * is_code,
-            "prose": "" if is_code else _prose(source, cell.get("attachments"), escape=not given),
+            "prose": "" if is_code else _prose(source, cell.get("attachments")),
             "text": "".join(output.get("text", "") for output in outputs),
             "pictures": [o.data["image/png"] for o in outputs if "image/png" in o.get("data", ())],
             "errors": [_hint(output) for output in outputs if output.output_type == "error"],
             "mark": sheet.marks.get(name),
             "points": points(cell),
-            "comment": _prose(sheet.comments.get(name) or ""),
+            "comment": _prose(_without_tags(sheet.comments.get(name) or ""), keep_lines=True),
         }
 
 
