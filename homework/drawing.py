@@ -51,7 +51,7 @@ def _mistakes_listed(recorded: Sequence[tuple[str, str, Any]]) -> str:
         words = f"({json.dumps(name)}, {json.dumps(hint)},"
         gap = " " if len(f"{words} {numbers}") < 90 else "\n" + " " * 9
         rows.append(f"{words}{gap}{numbers})")
-    return _listed("mistakes", rows) if rows else ""
+    return _listed("mistakes", list(dict.fromkeys(rows))) if rows else ""
 
 
 def _variants(right: Reference, mistakes: Sequence[Mistake]) -> Iterator[tuple[Mistake, Reference]]:
@@ -99,15 +99,18 @@ def rule_test(
     hidden: list[dict],
     mistakes: Sequence[Mistake],
     shown: Sequence[Sequence[float]] = GRADIENTS,
+    shown_shapes: Sequence[tuple[int, ...]] = (),
     **options: Any,
 ) -> str:
     """`code` defines the right `rule` and `init`. `options` are those of a Reference.
 
-    The visible check has the settings `visible` and the gradients `shown`. It must fail for each
-    of `mistakes`, and it names them one at a time: declare a pair as a mistake of its own.
+    The visible check has the settings `visible` and the gradients `shown`, and its parameters may
+    have other shapes. It must fail for each of `mistakes`, and it names them one at a time: declare
+    a pair as a mistake of its own.
     """
     source = f"{code.strip()}\n\nrule, init_states = {rule}, {init}"
     public = {key: options[key] for key in ("shapes", "slack", "keeps_gradients") if key in options}
+    public |= {"shapes": shown_shapes} if shown_shapes else {}
     right = Reference(source, [visible], gradients=shown, **public)
 
     def moves(version: Reference) -> np.ndarray:
@@ -167,19 +170,21 @@ def function_test(
         case, expected = eval(f"({arguments},)", right.namespace()), result(right, arguments)
         seen = [v for v in unseen if _fails(check_call, v[1].namespace()["right"], case, expected)]
         unseen = [variant for variant in unseen if variant not in seen]
+        could_change = not all(map(np.isscalar, case))
         checks.append(
             f"check_call(\n    own_work({name}),\n    ({arguments}{',' * (len(case) == 1)}),\n"
             f"    {expected=},\n"
             + _mistakes_listed([(m.name, m.hint, result(wrong, arguments)) for m, wrong in seen])
-            + "    keeps_arguments=True,\n" * keeps_arguments
+            + "    keeps_arguments=True,\n" * (keeps_arguments and could_change)
             + ")"
         )
     if unseen:
         raise _unseen(unseen[0][0], name)
+    shown = ", ".join(f"({arguments},)" for arguments in visible)  # so no mistake is left to chance
     secret = _hidden(
         source,
         mistakes,
-        f"_rng = hidden_rng()\n_cases = {hidden}",
+        f"_rng = hidden_rng()\n_cases = [{shown}]\n_cases += {hidden}",
         f"check_function(own_work({name}), _right, _cases, _mistakes, {keeps_arguments=})",
     )
     imported = "Mistake, check_call, check_function, hidden_rng, own_work"

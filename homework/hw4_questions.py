@@ -1,5 +1,9 @@
-"""A schedule, a way to clip, a cousin of Lion, a factored scale, and a cousin of Muon."""
+"""A schedule, a way to clip, a cousin of Lion, a factored scale, and a cousin of Muon.
 
+Every part holds a drawn constant, since the grader lends right functions to later answers.
+"""
+
+import math
 import random
 
 from d2l_ext.checks import Mistake
@@ -14,49 +18,96 @@ FALLS = {
 }
 
 
+def function_part(
+    cell: str,
+    code: str,
+    visible: list[str],
+    hidden: str,
+    mistakes: list[Mistake],
+    earlier: str = "",
+) -> dict[str, object]:
+    """The cells for the one function in `code`, which may call the `earlier` answers."""
+    name = code.split()[1].partition("(")[0]
+    test = function_test(earlier + code, name, visible, hidden, mistakes, keeps_arguments=True)
+    return {f"{cell}_answer": as_answer(code), f"{cell}_test": test}
+
+
+def rounding(*lengths: str) -> Mistake:
+    edits = ({x: whole + x} for x in lengths for whole in ("math.floor", "math.ceil"))
+    return Mistake("rounded to whole steps", "A phase may end between two steps.", *edits)
+
+
 def schedule(rng: random.Random) -> dict[str, object]:
     warm, fall, floor = between(rng, 0.05, 0.2), between(rng, 0.25, 0.6), between(rng, 0.02, 0.2)
     formula, shape = rng.choice(sorted(FALLS.items()))
+    # A short run in which both phases end well between two steps, so that any rounding shows.
+    total = next(
+        n for n in range(21, 100) if 0.54 < warm * n % 1 < 0.81 and 0.2 < fall * n % 1 < 0.8
+    )
+    climbing, falling = f"({warm} * total)", f"({fall} * total)"
+    ramp = f'''
+def warm_up(t, total):
+    """The warm-up factor at step t = 1, 2, ..., total."""
+    return min(1, t / {climbing})
+'''
+    ramp_mistakes = [
+        Mistake("warm-up never ends", "Nothing exceeds the peak.", {"min(1, t /": "(t /"}),
+        Mistake(
+            "step count off by one",
+            "The steps are counted from 1.",
+            *({"1, t /": f"1, (t {sign} 1) /"} for sign in "+-"),
+        ),
+        rounding(climbing),
+    ]
     code = f'''
 def share_of_rate(t, total):
     """The share of the peak rate to use at step t = 1, 2, ..., total."""
-    climb = min(1, t / ({warm} * total))
-    left = min(1, (total - t) / ({fall} * total))
-    return climb * ({floor} + (1 - {floor}) * {shape})
+    left = min(1, (total - t) / {falling})
+    return warm_up(t, total) * ({floor} + (1 - {floor}) * {shape})
 '''
     mistakes = [
-        Mistake("warm-up never ends", "Nothing exceeds the peak.", {"min(1, t /": "(t /"}),
+        Mistake("warm-up missing", "There are two factors.", {"warm_up(t, total) *": ""}),
         Mistake("no hold", "Before the fall, the rate is level.", {"min(1, (total": "((total"}),
-        Mistake(
-            "step count off by one", "The first step already moves.", {"1, t /": "1, (t - 1) /"}
-        ),
         Mistake("floor added on top", "The peak is 1, floor and all.", {f"(1 - {floor}) * ": ""}),
+        Mistake(
+            "fall cut off at the floor",
+            "It reaches the floor only at the last step.",
+            {f"({floor} + (1 - {floor}) * ": f"max({floor}, "},
+        ),
+        Mistake(
+            "step count off by one", "At step T, none is left.", {"total - t": "total + 1 - t"}
+        ),
+        rounding(falling, climbing),
     ]
+    peak, held = math.ceil(warm * total), math.floor((1 - fall) * total)
+    steps = [f"{t}, {total}" for t in (round((1 - fall / 2) * total), held, 1, total)]
+    every_step = (
+        f"[(t, n) for n in ({total}, {total + 1}) for t in range(1, n + 1)] + "
+        "[(t, n) for n in [int(_rng.integers(200, 900))] for t in [*range(1, n, n // 12), n]]"
+    )
+    ends = ["2, 100", f"{peak - 1}, {total}", f"{peak}, {total}"]
+    prelude = "import math\n"
     return {
         "warm": warm,
         "fall": fall,
         "floor": floor,
         "shape": formula,
-        "schedule_answer": as_answer(code),
-        "schedule_test": function_test(
-            f"import math\n{code}",
-            "share_of_rate",
-            ["2, 100", "30, 100", "90, 100", "100, 100"],
-            "[(t, n) for n in [int(_rng.integers(200, 900))] for t in [*range(1, n, n // 25), n]]",
-            mistakes,
-        ),
+        **function_part("warm_up", ramp, ends, every_step, ramp_mistakes, prelude),
+        **function_part("schedule", code, ["3, 100", *steps], every_step, mistakes, prelude + ramp),
     }
 
 
 def clipping(rng: random.Random) -> dict[str, object]:
     ratio, least = between(rng, 0.1, 0.9), between(rng, 0.1, 0.5)
+    limit = f"{ratio} * max(size, {least})"
     code = f'''
 def clipped(g, p):
     """The gradient g of the parameter p, shortened if it is too long. Neither is changed."""
-    limit = {ratio} * max(float(np.sqrt((p * p).sum())), {least})
-    length = float(np.sqrt((g * g).sum()))
+    length, size = float(np.sqrt((g * g).sum())), float(np.sqrt((p * p).sum()))
+    limit = {limit}
     return g * (limit / max(length, limit))
 '''
+    shortened = "g * (limit / max(length, limit))"
     mistakes = [
         Mistake(
             "short gradients stretched",
@@ -66,43 +117,74 @@ def clipped(g, p):
         Mistake(
             "clipped by coordinate",
             "The direction must not change.",
-            {"g * (limit / max(length, limit))": "np.clip(g, -limit, limit)"},
+            {shortened: "np.clip(g, -limit, limit)"},
         ),
         Mistake(
-            "no least size", "A parameter at zero could never move.", {f", {least})": ", 1e-30)"}
+            "largest singular value used",
+            "A matrix's length is that of all its numbers.",
+            *({f"np.sqrt(({x} * {x}).sum())": f"np.linalg.norm({x}, 2)"} for x in "gp"),
+        ),
+        Mistake("mean instead of sum", "A length is not an RMS.", {".sum()": ".mean()"}),
+        Mistake(
+            "no least size", "A parameter near zero could hardly move.", {f", {least})": ", 1e-30)"}
+        ),
+        Mistake(
+            "least size not scaled",
+            "Look at the brackets.",
+            {limit: f"max({ratio} * size, {least})"},
+        ),
+        Mistake(
+            "zero divided by zero",
+            "A gradient of zeros has no direction.",
+            {shortened: "g / length * min(length, limit)"},
         ),
     ]
     visible = [
-        "np.array([30.0, -40.0]), np.array([0.6, 0.8])",
-        "np.array([0.03, -0.04]), np.array([0.6, 0.8])",
-        "np.array([[3.0], [4.0]]), np.array([[0.0], [0.0]])",
-        "np.array([0.0]), np.array([1.0])",
+        "np.array([[20.0, 0.0], [-10.0, 20.0]]), np.array([[6.0, 0.0], [0.0, 8.0]])",
+        f"np.array([{6.6 * ratio:.3g}, {-8.8 * ratio:.3g}]), np.array([6.0, 8.0])",
+        f"np.array([{5.4 * ratio:.3g}, {-7.2 * ratio:.3g}]), np.array([6.0, 8.0])",
+        "np.array([[3.0], [4.0]]), np.array([[0.0], [0.01]])",
+        "np.array([0.0]), np.array([0.0])",
     ]
-    sizes = "[(9, 1), (0.01, 1), (1, 0.001), (0, 1)]"
-    hidden = f"[(a * _rng.normal(size=(3, 2)), b * _rng.normal(size=(3, 2))) for a, b in {sizes}]"
-    return {
-        "ratio": ratio,
-        "least": least,
-        "clip_answer": as_answer(code),
-        "clip_test": function_test(
-            code, "clipped", visible, hidden, mistakes, keeps_arguments=True
-        ),
-    }
+    # On both sides of the least size, and of the limit.
+    hidden = f"""[
+    (excess * {limit} * g / np.linalg.norm(g), size * p / np.linalg.norm(p))
+    for size in (0, 0.9 * {least}, 1.1 * {least}, 50)
+    for excess in (0, 0.9, 1.1, 30)
+    for g, p in [_rng.normal(size=(2, 3, 2))]
+]"""
+    return {"ratio": ratio, "least": least} | function_part("clip", code, visible, hidden, mistakes)
 
 
 def lion(rng: random.Random) -> dict[str, object]:
     beta1, beta2, soft = between(rng, 0.5, 0.85), between(rng, 0.9, 0.98), between(rng, 0.05, 0.3)
-    formula, squash = rng.choice(
+    formula, squash, slip = rng.choice(
         [
-            (f"\\frac{{b}}{{|b| + {soft}}}", f"b / (np.abs(b) + {soft})"),
-            (f"\\frac{{b}}{{\\sqrt{{b^2 + {soft}^2}}}}", f"b / np.sqrt(b * b + {soft}**2)"),
-            (f"\\tanh \\frac{{b}}{{{soft}}}", f"np.tanh(b / {soft})"),
+            (
+                f"\\frac{{b}}{{|b| + {soft}}}",
+                f"b / (np.abs(b) + {soft})",
+                Mistake("size not taken", "Try a negative b.", {"np.abs(b)": "b"}),
+            ),
+            (
+                f"\\frac{{b}}{{\\sqrt{{b^2 + {soft}^2}}}}",
+                f"b / np.sqrt(b * b + {soft}**2)",
+                Mistake("constant not squared", "It has the units of b.", {"**2": ""}),
+            ),
+            (
+                f"\\tanh \\frac{{b}}{{{soft}}}",
+                f"np.tanh(b / {soft})",
+                Mistake("divided too late", "A sign is at most 1.", {f" / {soft})": f") / {soft}"}),
+            ),
         ]
     )
-    blend, average = (
-        f"b = {beta1} * m + (1 - {beta1}) * g",
-        f"m[:] = {beta2} * m + (1 - {beta2}) * g",
-    )
+    piece = f'''
+def soft_sign(b):
+    """Near -1 or 1 where b is large, and near 0 where it is small."""
+    return {squash}
+'''
+    hard = Mistake("hard sign", "A small blend should give a small move.", {squash: "np.sign(b)"})
+    blend = f"b = {beta1} * m + (1 - {beta1}) * g"
+    average = f"m[:] = {beta2} * m + (1 - {beta2}) * g"
     code = f"""
 def init_soft_lion_states(feature_dim):
     return [np.zeros(shape) for shape in [(feature_dim, 1), (1,)]]
@@ -113,7 +195,7 @@ def soft_lion(params, states, hyperparams):
     for p, m in zip(params, states):
         g = p.grad
         {blend}
-        p -= lr * ({squash} + decay * p)
+        p -= lr * (soft_sign(b) + decay * p)
         {average}
 """
     mistakes = [
@@ -130,22 +212,39 @@ def soft_lion(params, states, hyperparams):
             "Halving lr halves the decay too.",
             {"decay * p": "decay / lr * p"},
         ),
-        Mistake("hard sign", "A small blend should give a small move.", {squash: "np.sign(b)"}),
+        Mistake(
+            "decay after the step",
+            "Both terms use the old x.",
+            {" + decay * p)": "); p -= lr * decay * p"},
+        ),
+        Mistake(
+            "bias not decayed",
+            "This rule treats every parameter alike.",
+            {"decay * p": "decay * p * (p.ndim == 2)"},
+        ),
+        hard,
     ]
-    hidden = [{"lr": 0.1, "weight_decay": 0.2}, {"lr": 0.03, "weight_decay": 0.5}]
-    visible = {"lr": 0.1, "weight_decay": 1}
     return {
         "beta1": beta1,
         "beta2": beta2,
         "squash": formula,
+        **function_part(
+            "soft_sign",
+            piece,
+            ["np.array([-2.0, -0.02, 0.0, 0.1, 2.0])"],
+            "[(_rng.uniform(0.5, 1, (3, 2)) * [-size, size],) for size in (0.001, 0.2, 1000)]",
+            [hard, slip],
+        ),
         "lion_answer": as_answer(code),
         "lion_test": rule_test(
-            code,
+            piece + code,
             "soft_lion",
             "init_soft_lion_states",
-            visible,
-            hidden,
+            {"lr": 0.1, "weight_decay": 0.4},
+            [{"lr": 0.1, "weight_decay": 0.2}, {"lr": 0.03, "weight_decay": 0.5}],
             mistakes,
+            [[2, -0.2, 0.4], [1, 0.1, -0.1], [-3, 0, -0.3], [20, -0.1, 0]],
+            shown_shapes=[(2, 1), (1,)],
             states=["m"],
             late_states=["m"],
         ),
@@ -154,37 +253,66 @@ def soft_lion(params, states, hyperparams):
 
 def factored(rng: random.Random) -> dict[str, object]:
     tiny, most = between(rng, 0.01, 0.3), between(rng, 0.4, 0.8)
-    code = f'''
-def factored_step(g):
-    """The matrix g, divided by a scale that is rebuilt from its rows and columns."""
+    piece = f'''
+def rebuilt_squares(g):
+    """The squares of the matrix g, as far as its rows and columns tell."""
     squares = g * g + {tiny}
     r, c = squares.mean(axis=1, keepdims=True), squares.mean(axis=0, keepdims=True)
-    d = g / np.sqrt(r * c / r.mean())
-    return d / max(1, float(np.sqrt((d * d).mean())) / {most})
+    return r * c / r.mean()
 '''
-    mistakes = [
+    piece_mistakes = [
         Mistake(
             "not factored",
             "Only the means of rows and columns may be used.",
             {"r * c / r.mean()": "squares"},
         ),
         Mistake("mean not divided out", "Check the units of your scale.", {" / r.mean()": ""}),
-        Mistake("small steps stretched", "Only a large step is changed.", {"max(1, ": "("}),
+        Mistake("sum instead of mean", "The size should not matter.", {"es.mean": "es.sum"}),
+        Mistake(
+            "root taken too soon",
+            "s holds squares.",
+            {"r * c / r.mean()": "np.sqrt(r * c / r.mean())"},
+        ),
+        Mistake("constant missing", "A row of zeros needs a scale too.", {f" + {tiny}": ""}),
     ]
-    visible = ["np.array([[1.0, -2.0, 0.0], [4.0, 3.0, 1.0]])", "np.array([[0.01, 0.02]])"]
-    hidden = "[(a * _rng.normal(size=(n, 3)),) for a, n in [(3, 4), (0.02, 2), (1, 3)]]"
+    code = f'''
+def factored_step(g):
+    """The matrix g, divided by its rebuilt scale, and made no larger than the limit."""
+    d = g / np.sqrt(rebuilt_squares(g))
+    return d / max(1, float(np.sqrt((d * d).mean())) / {most})
+'''
+    mistakes = [
+        Mistake("square root missing", "s holds squares.", {"np.sqrt(rebuilt": "(rebuilt"}),
+        Mistake("small steps stretched", "Only a large step is changed.", {"max(1, ": "("}),
+        Mistake("update not clipped", "Its RMS is above the limit.", {"max(1, ": "max(1, 0 * "}),
+        Mistake("norm in place of RMS", "The size should not matter.", {"d).mean": "d).sum"}),
+        Mistake(
+            "entries clipped one by one",
+            "The direction must not change.",
+            {"return d /": f"return np.clip(d, -{most}, {most}) #"},
+        ),
+    ]
+    # Entries of these sizes give a d whose RMS is a little below the limit, and a little above.
+    below, above = (round(x * math.sqrt(tiny / (1 - x * x)), 3) for x in (0.9 * most, 1.1 * most))
+    uneven = "np.array([[1.0, -2.0, 0.0], [4.0, 3.0, 1.0]])"
+    visible = [uneven, *(f"np.array([[{x}, -{x}]])" for x in (below, above))]
+    hidden = f"""[
+    (size * _rng.uniform(0.98, 1.02, shape) * _rng.choice([-1, 1], shape),)
+    for size in (0, {below}, {above}) for shape in [(2, 3), (3, 1)]
+] + [(3 * _rng.normal(size=shape),) for shape in [(4, 3), (3, 3), (1, 4)]]"""
+    square = "np.array([[0.0, 0.0], [3.0, -1.0]])"
     return {
         "tiny": tiny,
         "most": most,
-        "factored_answer": as_answer(code),
-        "factored_test": function_test(code, "factored_step", visible, hidden, mistakes),
+        **function_part("rebuilt", piece, [uneven, square], hidden, piece_mistakes),
+        **function_part("factored", code, visible, hidden, mistakes, piece),
     }
 
 
 def muon(rng: random.Random) -> dict[str, object]:
     pull, rounds = between(rng, 0.5, 0.9), rng.randint(4, 8)
     mu, size = between(rng, 0.7, 0.95), between(rng, 0.15, 0.5)
-    helper = f'''
+    cubic = f'''
 def orthogonalise(x):
     """A new matrix, with the singular vectors of x and singular values nearer to 1."""
     x = x / (np.sqrt((x * x).sum()) + 1e-7)
@@ -192,7 +320,7 @@ def orthogonalise(x):
         x = x + {pull} * (x - x @ x.T @ x)
     return x
 '''
-    helper_mistakes = [
+    cubic_mistakes = [
         Mistake(
             "not normalised",
             "The cubic runs away from large singular values.",
@@ -206,6 +334,44 @@ def orthogonalise(x):
             "Count them.",
             *({f"range({rounds})": f"range({rounds + n})"} for n in (-1, 1)),
         ),
+        Mistake(
+            "largest singular value used",
+            "Question 2's length is that of all the numbers.",
+            {"np.sqrt((x * x).sum())": "np.linalg.norm(x, 2)"},
+        ),
+        Mistake("eps missing", "A matrix may be tiny, or zero.", {" + 1e-7": ""}),
+        Mistake("different eps", "It shows beside a tiny matrix.", {"1e-7": "1e-8"}),
+    ]
+    # The small singular values are still growing in the last round, so every round shows.
+    cubic_visible = [
+        "np.array([[3.0, 0.0, 0.0], [0.0, -4.0, 0.0], [0.0, 0.0, 0.01]])",
+        "np.array([[1.0, 2.0, 0.5], [2.0, 3.0, 1.0]])",
+        "np.array([[1e-7, 0.0], [0.0, 1e-9]])",
+    ]
+    matrices = "(_rng.normal(size=shape) * [0.1, 1, 3],) for shape in [(4, 3), (2, 3), (3, 3)]"
+    piece = f'''
+def sized_step(v):
+    """The step d for the sum v of a matrix's gradients, or of a bias's."""
+    if v.ndim == 2:
+        return {size} * max(v.shape) ** 0.5 * orthogonalise(v)
+    return {size} * v / (np.sqrt((v * v).mean()) + 1e-7)
+'''
+    piece_mistakes = [
+        Mistake(
+            "wrong side used",
+            "What is the RMS of an orthogonal matrix?",
+            *({"max(v.shape)": side} for side in ("min(v.shape)", "v.shape[0]", "v.shape[1]")),
+        ),
+        Mistake("norm in place of RMS", "A bias's size should not matter.", {"v).mean": "v).sum"}),
+        Mistake("square root missing", "What is the RMS of an orthogonal matrix?", {" ** 0.5": ""}),
+        Mistake("bias not sized", "The factor is for both kinds.", {f"{size} * v /": "v /"}),
+        Mistake("eps missing", "A bias may be tiny, or zero.", {"mean()) + 1e-7": "mean())"}),
+    ]
+    piece_visible = [
+        "np.array([[3.0, 0.0, 0.0], [0.0, -1.0, 0.0]])",
+        "np.array([[3.0, 0.0], [0.0, -1.0], [0.0, 0.0]])",
+        "np.array([1.0, -7.0])",
+        "np.array([1e-7, 0.0])",
     ]
     code = f"""
 def init_matrix_states(params):
@@ -215,55 +381,51 @@ def init_matrix_states(params):
 def matrix_momentum(params, states, hyperparams):
     for p, v in zip(params, states):
         v[:] = {mu} * v + p.grad
-        if p.ndim == 2:
-            d = max(p.shape) ** 0.5 * orthogonalise(v)
-        else:
-            d = v / (np.sqrt((v * v).mean()) + 1e-7)
-        p -= {size} * hyperparams["lr"] * d
+        p -= hyperparams["lr"] * sized_step(v)
 """
     mistakes = [
         Mistake(
             "gradient orthogonalised",
-            "The sum is, not its latest term.",
-            {"orthogonalise(v)": "orthogonalise(p.grad)"},
-        ),
-        Mistake(
-            "shorter side used",
-            "What is the RMS of an orthogonal matrix?",
-            {"max(p.shape)": "min(p.shape)"},
+            "Is the sum v stored in place, and used?",
+            {"* sized_step(v)": "* sized_step(p.grad)"},
         ),
         Mistake(
             "result stored in v",
             "v stays a plain sum.",
-            {"* orthogonalise(v)": "* orthogonalise(v); v[:] = orthogonalise(v)"},
+            {"* sized_step(v)": "* sized_step(v); v[:] = sized_step(v)"},
+        ),
+        Mistake(
+            "average instead of sum",
+            "The gradient comes in whole. That shows when it is tiny.",
+            {"+ p.grad": f"+ (1 - {mu}) * p.grad"},
         ),
     ]
-    hidden = "[(_rng.normal(size=shape) * [0.1, 1, 3],) for shape in [(4, 3), (2, 3), (3, 3)]]"
-    visible = [
-        "np.array([[3.0, 0.1], [0.2, -0.4]])",
-        "np.array([[1.0, 2.0, 0.5], [2.0, 3.0, 1.0]])",
-    ]
+    zeros = "(np.zeros((2, 2)),)"
+    biases = "(_rng.normal(size=5),), (_rng.normal(size=1),), (np.zeros(3),)"
     return {
         "pull": pull,
         "rounds": rounds,
         "mu": mu,
         "size": size,
-        "orthogonalise_answer": as_answer(helper),
-        "orthogonalise_test": function_test(
-            helper, "orthogonalise", visible, hidden, helper_mistakes
+        **function_part(
+            "orthogonalise", cubic, cubic_visible, f"[*({matrices}), {zeros}]", cubic_mistakes
+        ),
+        **function_part(
+            "direction", piece, piece_visible, f"[*({matrices}), {biases}]", piece_mistakes, cubic
         ),
         "matrix_answer": as_answer(code),
         "matrix_test": rule_test(
-            helper + code,
+            cubic + piece + code,
             "matrix_momentum",
             "init_matrix_states",
             {"lr": 0.1},
             [{"lr": 0.1}, {"lr": 0.03}],
             mistakes,
-            [[(i * i + 3 * t) % 7 - 3 for i in range(25)] for t in range(3)],
+            [[1, -2, 3, 0, 0, -1, 1e-6], [2, 1, 1, 2, -1, 1, -1], [-1, 0, -2, 1, 3, 0, 2]],
+            shown_shapes=[(2,), (2, 2), (1,)],
             states=["v"],
             steps=12,
-            shapes=[(4, 3), (3,), (2, 5)],
+            shapes=[(4, 3), (3,), (2, 5), (2, 1), (1,)],
             slack=1e-3,
         ),
     }

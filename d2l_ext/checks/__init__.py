@@ -6,7 +6,14 @@ if it recognises the mistake, a line `Likely mistake: <name>. <hint>`.
 
 from typing import Any
 
-from d2l_ext.checks.answers import attempt, check_call, check_function, check_numbers, moves_of
+from d2l_ext.checks.answers import (
+    attempt,
+    check_call,
+    check_function,
+    check_numbers,
+    moves_of,
+    shares_memory,
+)
 from d2l_ext.checks.borrowing import own_work
 from d2l_ext.checks.catalogue import reference_for
 from d2l_ext.checks.failure import CheckFailed, require
@@ -42,6 +49,7 @@ __all__ = [
     "moves_of",
     "own_work",
     "require",
+    "shares_memory",
 ]
 
 

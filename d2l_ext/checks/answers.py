@@ -2,14 +2,17 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from d2l_ext import backends
+from d2l_ext.backends.nested import arrays_in
 from d2l_ext.checks.comparison import same_moves
 from d2l_ext.checks.diagnosis import Recorded, named
 from d2l_ext.checks.failure import CheckFailed, describe, require
-from d2l_ext.checks.grader_hooks import OCCASION
+from d2l_ext.checks.grader_hooks import OCCASION, beside_the_answer
 from d2l_ext.checks.inputs import BOOK_SHAPES, default_gradients, make_inputs
 from d2l_ext.checks.reference import Mistake, Reference, UnsoundReference
 from d2l_ext.checks.tracing import InitStates, Rule, Settings, to_numpy, trace
@@ -24,7 +27,15 @@ def attempt(function: Callable[..., Any], *arguments: Any) -> Any:
     except CheckFailed:
         raise
     except Exception as error:
-        raise CheckFailed(f"Your code raised {describe(error)}") from error
+        hint = f"\n{named('division by zero')}" if isinstance(error, ZeroDivisionError) else ""
+        raise CheckFailed(f"Your code raised {describe(error)}{hint}") from error
+
+
+@beside_the_answer
+def shares_memory(function: Callable[..., Any], *arguments: Any) -> bool:
+    """Whether any two of the arrays that two calls return overlap."""
+    arrays = arrays_in([function(*arguments), function(*arguments)])
+    return any(np.shares_memory(*pair) for pair in combinations(map(backends.view, arrays), 2))
 
 
 def moves_of(rule: Rule, init_states: InitStates, hyperparams: Settings) -> np.ndarray:

@@ -29,6 +29,7 @@ HINTS = {
     "memory outside the states": "Two runs from fresh states differ. Keep what the rule "
     "remembers, such as a count of steps, in `states` or `hyperparams`, not in an attribute or "
     "an outer variable.",
+    "division by zero": "A length or a count can be zero. What should happen then?",
     "gradient changed": "`g *= ...` and `g[:] = ...` write into the caller's `p.grad`.",
     "parameters not written in place": "They never change. `p = ...` only points the name p at a "
     "new array, and the caller keeps the old one.",

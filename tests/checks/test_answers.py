@@ -1,5 +1,6 @@
 """The checks that homework uses for numbers and small functions."""
 
+import numpy
 import pytest
 
 from d2l_ext import backends, np
@@ -14,6 +15,7 @@ from d2l_ext.checks import (
     check_numbers,
     moves_of,
     require,
+    shares_memory,
 )
 from d2l_ext.rules.sgd import init_sgd_states, sgd
 
@@ -44,7 +46,7 @@ def test_moves_follow_the_documented_gradients():
 
 
 def test_a_students_error_becomes_a_failed_check():
-    with pytest.raises(CheckFailed, match="ZeroDivisionError"):
+    with pytest.raises(CheckFailed, match=r"(?s)ZeroDivisionError.*mistake: division by zero"):
         attempt(lambda x: 1 / x, 0)
     with pytest.raises(CheckFailed, match="KeyError: 'lr'"):
         moves_of(sgd, init_sgd_states, {})
@@ -81,6 +83,13 @@ def test_a_visible_call_names_recorded_mistakes_and_watches_its_arguments():
         check_call(lambda x: 3 * x, case, [2, 2], mistakes)
     with pytest.raises(CheckFailed, match="argument changed"):
         check_call(lambda x: x.__imul__(2), case, [2, 2], keeps_arguments=True)
+
+
+def test_views_and_arrays_that_are_used_again_share_memory():
+    kept = numpy.zeros((2, 3))
+    assert not shares_memory(lambda n: list(numpy.zeros((2, n))), 3)
+    assert shares_memory(lambda: [(x := numpy.zeros(3)), {"view": x[1:]}])
+    assert shares_memory(lambda: kept)
 
 
 def descent(line):

@@ -1,6 +1,7 @@
 """Marks a drawn homework in this process: a sandbox for each of many draws would take minutes."""
 
 import copy
+import re
 from contextlib import suppress
 from functools import cache, cached_property
 
@@ -45,9 +46,26 @@ class Homework:
             n: c.source for n, c in code(notebook or self.source).items() if role(c)["solution"]
         }
 
-    def failures(self, answers, notebook=None, only=None):
-        """The message of each test that fails. Any other error from a test is the test's fault."""
-        names, failed = {}, {}
+    def edited(self, cell, *edits):
+        """One answer: the model's, with each (old, new) replaced."""
+        source = re.sub(r" *### \w+ SOLUTION\n?", "", self.cells[cell])
+        for old, new in edits:
+            assert old in source, (cell, old)
+            source = source.replace(old, new)
+        return {cell: source}
+
+    def numbers(self, before):
+        """Those in the text just above a cell, as a student reads them."""
+        cells = self.source.cells
+        text = cells[cells.index(code(self.source)[before]) - 1].source.split(" point")[-1]
+        return [float(number) for number in re.findall(r"\d+(?:\.\d+)?", text)]
+
+    def failures(self, answers, notebook=None, only=None, lends=False):
+        """The message of each test that fails. Any other error from a test is the test's fault.
+
+        If it `lends`, the model's code follows a failed answer, as it does in the grader.
+        """
+        names, failed, latest = {}, {}, ""
         with backends.using("numpy"):
             for name, cell in code(notebook or self.source).items():
                 if only and set(only) <= failed.keys():
@@ -55,9 +73,11 @@ class Homework:
                 if role(cell)["grade"]:
                     try:
                         exec(cell.source if not only or name in only else "", names)
-                    except CheckFailed as failure:
+                    except (CheckFailed, NameError) as failure:  # such as another course's name
                         failed[name] = str(failure)
+                        exec(latest if lends else "", names)
                 elif not ILLUSTRATION & set(cell.metadata.get("tags", ())):
+                    latest = self.cells[name] if role(cell)["solution"] else latest
                     with suppress(NotImplementedError):
                         exec(answers.get(name, cell.source), names)
         return failed

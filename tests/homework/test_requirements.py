@@ -47,6 +47,14 @@ def test_a_wrong_answer_always_loses_its_question(students, name):
             assert work.failures(answers, only=lost).keys() == set(lost), (broken, OCCASION.seed)
 
 
+@pytest.mark.parametrize("name", ["hw1", "hw4"])
+def test_a_wrong_answer_fails_on_the_laptop_too_and_costs_nothing_else(homework, name):
+    work = homework(name, 0)
+    for broken, (answers, lost) in answers_to(name).wrong(work).items():
+        failed = work.failures(work.answers() | answers, work.released, lends=True)
+        assert failed.keys() == set(lost), broken
+
+
 @each_homework
 def test_no_part_is_worth_more_than_two_points(homework, name):
     cells = homework(name, 0).source.cells
