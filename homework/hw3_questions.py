@@ -3,8 +3,6 @@
 import random
 
 import numpy as np
-from d2l_ext import MLP, get_data_ch11, hold_out, sweep
-from d2l_ext.rules.sgd import sgd
 from scipy import stats
 
 from drawing import between, rounded
@@ -16,47 +14,86 @@ RIVALS = {
     "adagrad": ({}, (3e-3, 10)),
     "momentum": ({"momentum": 0.5}, (1e-3, 3)),
 }
+# name: the lowest value of its knob that does well, the usual best, and the highest. They hold for
+# every network, split and budget that is drawn, so that a grid's mark owes nothing to the draw.
+DOES_WELL = {
+    "sgd": (0.02, 0.3, 0.5),
+    "adadelta": (3e-7, 1e-4, 0.01),
+    "adam": (0.003, 0.03, 0.2),
+    "rmsprop": (0.002, 0.03, 0.1),
+    "adagrad": (0.02, 0.3, 1),
+    "momentum": (0.02, 0.3, 0.5),
+}
+
+
+def score_checks(caution: float, cap: float) -> dict[str, object]:
+    """The visible checks' numbers for question 3: the right ones, and those of each mistake."""
+    endings = [[0.12, 0.1, 0.14, 0.38], [0.3, 0.42, 0.2, 0.22]]
+    table = np.array(endings[::-1])  # in rising order of the knob
+    median, lowest, largest = np.median(table, 1), table.min(1), table.max(1)
+
+    def score(centre: np.ndarray, extreme: np.ndarray) -> object:
+        return rounded(centre + caution * (extreme - centre))
+
+    curves = 0.7 + 0.05 + np.array([[0.1, 0.9, 0.12], [0.3, np.inf, 0.2]])  # as test_last_losses
+    return {
+        "mean_of_epochs": rounded(np.minimum(curves / 3, cap)),
+        "endings": endings,
+        "scores": score(median, largest),
+        "scores_by_mean": score(table.mean(1), largest),
+        "scores_by_lowest": score(median, lowest),
+        "medians": rounded(median),
+        "lowest": rounded(lowest),
+    }
+
+
+def interval_checks(level: int) -> dict[str, object]:
+    """The same for question 5b."""
+    d, quantile = np.array([-0.07, -0.01, 0.02]), 0.5 + level / 200
+    t = stats.t.ppf(quantile, 2)
+
+    def interval(errors: float) -> object:
+        return rounded(d.mean() + errors * stats.sem(d) * np.array([-1, 1]))
+
+    return {
+        "quantile": f"{quantile:g}",
+        "differences": d.tolist(),
+        "interval": interval(t),
+        "interval_swapped": interval(-t),
+        "interval_normal": interval(stats.norm.ppf(quantile)),
+        "interval_n_degrees": interval(stats.t.ppf(quantile, 3)),
+        "interval_one_sided": interval(stats.t.ppf(level / 100, 2)),
+        "interval_95": interval(stats.t.ppf(0.975, 2)),
+        "interval_biased": interval(t * np.sqrt(2 / 3)),
+        "interval_of_runs": interval(t * np.sqrt(3)),
+    }
 
 
 def draw(rng: random.Random) -> dict[str, object]:
     rival = rng.choice(sorted(RIVALS))
     fixed, (low, high) = RIVALS[rival]
-    caution, cap, level = between(rng, 0.2, 0.9), between(rng, 0.44, 0.6), rng.randint(80, 99)
+    # The notebook's made-up settings keep their order of merit within these two ranges.
+    caution, cap = between(rng, 0.2, 0.9), between(rng, 0.44, 0.6)
+    level = rng.choice([n for n in range(80, 100) if n != 95])  # a default must not pass
     first_seed = 100 * rng.randint(1, 99)
-    split, batch_size, width = rng.randint(1, 9999), rng.choice([25, 30, 36]), rng.randint(10, 32)
-    data_iter, feature_dim = get_data_ch11(batch_size)
-    data_iter = hold_out(data_iter, validation=0.2, test=0.2, seed=split)
-    untrained = sweep(
-        sgd, None, {"lr": [0.1]}, data_iter, feature_dim, 1, seeds=[3], model=MLP(width)
-    )
-
-    def interval(sd: float, t: float, sign: int = 1) -> object:
-        return rounded(sign * 0.02 + t * sd * np.array([-1, 1]) / np.sqrt(3))
-
-    t = stats.t.ppf(0.5 + level / 200, 2)
     return {
         "rival": rival,
         "rival_fixed": fixed,
         "rival_range": f"{low}, {high}",
-        "split": split,
-        "batch_size": batch_size,
-        "width": width,
-        "first_loss": rounded(untrained["loss"].iloc[0]),
+        "does_well": {name: DOES_WELL[name] for name in ("sgd", "adadelta", rival)},
+        "split": rng.randint(1, 9999),
+        "batch_size": rng.choice([25, 30, 36]),
+        "width": rng.randint(10, 32),
         "epochs": rng.randint(8, 12),
         "caution": caution,
         "cap": cap,
-        "scores": rounded([0.4, 0.3 + caution * (cap - 0.3)]),
         "level": level,
-        "quantile": f"{0.5 + level / 200:g}",
-        "interval": interval(0.01, t),
-        "interval_negated": interval(0.01, t, -1),
-        "interval_normal": interval(0.01, stats.norm.ppf(0.5 + level / 200)),
-        "interval_biased": interval(0.01 * np.sqrt(2 / 3), t),
-        "interval_of_runs": interval(0.01 * np.sqrt(3), t),
         "values": rng.randint(6, 9),
         "tuning_seeds": rng.randint(3, 5),
         "final_seeds": rng.randint(12, 20),
         "first_seed": first_seed,
         "last_seed": first_seed + 99,
         "margin": rng.randint(20, 120) / 10000,
+        **score_checks(caution, cap),
+        **interval_checks(level),
     }
