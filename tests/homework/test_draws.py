@@ -31,7 +31,7 @@ def test_the_model_passes_and_every_declared_mistake_shows(homework, name, monke
 def test_another_courses_answers_earn_at_most_half(homework, name):
     for seed in SEEDS[1:]:
         ours, theirs = homework(name, seed), homework(name, seed - 1).answers()
-        lost = sum(ours.points[test] for test in ours.failures(theirs))
+        lost = sum(ours.points[test] for test in ours.failures(theirs, lends=True))
         assert 2 * lost >= sum(ours.points.values()), seed
 
 
@@ -118,11 +118,15 @@ def test_points_are_as_the_text_says(homework, name):
         ("hw2", "frozen", "* 10", "* 3", "wrong number of steps"),
         ("hw2", "frozen", "== 0", "<= 0", "negative values overlooked"),
         ("hw2", "stride", "-lr if g > 0 else lr", "-lr", "direction ignored"),
-        ("hw3", "scores", "final(runs)", "runs", "earlier epochs counted"),
+        ("hw3", "train", "epochs=", "epochs=1 if name == 'sgd' else ", "other epochs"),
+        ("hw3", "last_losses", "validation_loss", "test_loss", "chosen on test loss"),
+        ("hw3", "scores", "median", "mean", "mean instead of median"),
         ("hw3", "tune", " < max(values)", "", "best value at the edge"),
         ("hw3", "paired_interval", "ddof=1", "ddof=0", "divided by n"),
-        ("hw3", "paired_interval", 'set_index("seed")', "reset_index()", "paired by position"),
-        ("hw4", "schedule", "min(1, t /", "(t /", "warm-up never ends"),
+        ("hw3", "differences", 'set_index("seed")', "reset_index()", "paired by position"),
+        ("hw3", "contest", "values, tuning_", "values, final_", "tuned on the final seeds"),
+        ("hw3", "design", "1e-3, 3,", "1e-9, 1e-5,", "hopeless grid"),
+        ("hw4", "warm_up", "min(1, t /", "(t /", "warm-up never ends"),
         ("hw4", "orthogonalise", "x @ x.T @ x", "x**3", "elementwise product"),
     ],
 )
