@@ -589,7 +589,7 @@ def {rule}(params, states, hyperparams):
                 rule,
                 init,
                 {"rho": 0.25, "eps": 4},
-                [{"rho": 0.9, "eps": 1e-5}, {"rho": 0.6, "eps": 1e-3}],
+                [{"rho": 0.9, "eps": 1e-5}, {"rho": 0.3, "eps": 1e-3}],
                 [*variant.mistakes, *mistakes],
                 SHOWN,
                 shown_shapes=[(2, 1), (1,)],

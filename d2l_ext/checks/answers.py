@@ -10,7 +10,7 @@ import numpy as np
 from d2l_ext import backends
 from d2l_ext.backends.nested import arrays_in
 from d2l_ext.checks.comparison import same_moves
-from d2l_ext.checks.diagnosis import Recorded, named
+from d2l_ext.checks.diagnosis import named
 from d2l_ext.checks.failure import CheckFailed, describe, require
 from d2l_ext.checks.grader_hooks import OCCASION, beside_the_answer
 from d2l_ext.checks.inputs import BOOK_SHAPES, default_gradients, make_inputs
@@ -70,8 +70,10 @@ def check_numbers(
     def shown(values: np.ndarray) -> str:
         return np.array2string(values, threshold=12, formatter={"float_kind": "{:.4g}".format})
 
+    if equals(expected):
+        return
     require(
-        equals(expected),
+        False,
         f"{what}:\n  expected {shown(to_numpy(expected))}\n  actual   {shown(got)}",
         next(((name, hint) for name, hint, values in mistakes if equals(values)), None),
     )
@@ -81,7 +83,7 @@ def check_call(
     function: Callable[..., Any],
     arguments: tuple,
     expected: Any,
-    mistakes: Recorded = (),
+    mistakes: Iterable[tuple[str, str, Any]] = (),
     *,
     keeps_arguments: bool = False,
 ) -> None:
@@ -109,7 +111,7 @@ def check_function(
 ) -> None:
     """Compare what `function` returns for each tuple of arguments with `right` in `source`."""
 
-    def results(version: Reference | None) -> list[np.ndarray]:
+    def results(version: Reference | None, cases: Sequence[tuple]) -> list[np.ndarray]:
         if not version:
             raise UnsoundReference("a mistake edits text that is not in the source")
         right = version.namespace()["right"]
@@ -117,11 +119,11 @@ def check_function(
             return [to_numpy(right(*copy.deepcopy(case))) for case in cases]
 
     reference = Reference(source, [])
-    expected = results(reference)
-    wrong = [(m, results(reference.edited(edit))) for m in mistakes for edit in m.edits]
-    for mistake, numbers in wrong if OCCASION.rehearsal else ():
-        if all(map(np.array_equal, numbers, expected)):
+    expected = results(reference, cases)
+    wrong = [(m, reference.edited(edit)) for m in mistakes for edit in m.edits]
+    for mistake, version in wrong if OCCASION.rehearsal else ():
+        if all(map(np.array_equal, results(version, cases), expected)):
             raise UnsoundReference(f"the mistake {mistake.name!r} cannot be seen in these cases")
-    for i, case in enumerate(cases):
-        known = [(mistake.name, mistake.hint, numbers[i]) for mistake, numbers in wrong]
-        check_call(function, case, expected[i], known, keeps_arguments=keeps_arguments)
+    for case, numbers in zip(cases, expected, strict=True):
+        known = ((m.name, m.hint, results(version, [case])[0]) for m, version in wrong)
+        check_call(function, case, numbers, known, keeps_arguments=keeps_arguments)

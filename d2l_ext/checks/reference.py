@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -99,5 +100,8 @@ class Reference:
         return names["rule"], names["init_states"]
 
     def trace(self, settings: Settings, inputs: Inputs) -> Trace:
+        rule, init_states = self.functions()
+        marked = partial(rule)  # the source may have imported its rule, which must stay as it is
+        vars(marked)["is_plain_numpy"] = True
         with backends.using("numpy"):
-            return trace(*self.functions(), settings, inputs)
+            return trace(marked, init_states, settings, inputs)

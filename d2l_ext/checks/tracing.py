@@ -71,14 +71,17 @@ def _record(
     start, gradients = list(map(to_numpy, start)), list(map(to_numpy, gradients))
     seen_params, seen_states = [], []
     try:
-        contract, feature_dim = Contract(rule, init_states), len(start[0]) if start[0].ndim else 1
-        examples = [values.astype(np.float32) for values in start]
-        backend = contract.library(examples, {"t": 1, **settings}, feature_dim)
+        backend, takes = backends.get("numpy"), None
+        feature_dim = len(start[0]) if start[0].ndim else 1
+        if not hasattr(rule, "is_plain_numpy"):  # finding out takes as long as 40 steps
+            contract, examples = Contract(rule, init_states), [x.astype(np.float32) for x in start]
+            backend = contract.library(examples, {"t": 1, **settings}, feature_dim)
+            takes = contract.declared.init
         # The states are made for the very parameters that the rule gets, and as precise as they.
         for dtype in [np.float64, np.float32] if backend.NAME == "numpy" else [np.float32]:
             _RECENT_PARAMETERS.append(params := [backend.parameter(x, dtype) for x in start])
             with backend.stepping():
-                states, _ = call_init(init_states, contract.declared.init, params, feature_dim)
+                states, _ = call_init(init_states, takes, params, feature_dim)
             buffers = arrays_in(states)
             if all(backends.type_of(buffer) != "float32" for buffer in buffers):
                 break
