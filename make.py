@@ -30,6 +30,8 @@ TARGETS: dict[str, tuple[str | None, list[list[str]]]] = {
     "site": ("site", [["python", "-m", "tools.site.build"]]),
     "check-site": ("site", [["python", "-m", f"tools.site.{step}"] for step in ("build", "check")]),
 }
+# A grader has each environment that a student may have, with this Python.
+GRADERS = {"mxnet": "3.11", "torch": "3.13", "numpy": "3.14"}
 # Where the locks must install without a compiler.
 WHEELS = {
     "x86_64-pc-windows-msvc": ["3.11", "3.12", "3.13", "3.14"],
@@ -66,9 +68,13 @@ def uv() -> str:
     return program("uv", tools) or sys.exit("This Python has neither pip nor venv: install uv.")
 
 
+def folder_of(library: str) -> Path:
+    return ROOT / (".venv" if library == native_library() else f".venv-{library}")
+
+
 def set_up(library: str, extra: str | None) -> Path:
     """The environment's folder, after installing whatever it still lacks."""
-    folder = ROOT / (".venv" if library == native_library() else f".venv-{library}")
+    folder = folder_of(library)
     stamp = folder / f".ready-{extra or 'reader'}"
     pins = REFERENCE_LOCK if library == "mxnet" else CURRENT_LOCK
     declared = b"".join((ROOT / name).read_bytes() for name in (pins, "pyproject.toml"))
@@ -84,6 +90,16 @@ def set_up(library: str, extra: str | None) -> Path:
     run(uv(), "pip", "install", *options, "--editable", f".[{extras}]" if extras else ".")
     stamp.write_text(digest)
     return folder
+
+
+def set_up_grader(library: str) -> None:
+    """With PyTorch's CPU build, in place of 3 GB of CUDA: from conda-forge, or else through uv."""
+    os.environ.update(D2L_EXT_PYTHON=GRADERS[library], UV_TORCH_BACKEND="cpu")
+    if shutil.which("micromamba") and not program("python", folder := folder_of(library)):
+        packages = [f"python={GRADERS[library]}", *["pytorch-cpu"] * (library == "torch")]
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        run("micromamba", "create", "--quiet", "--yes", "--prefix", folder, *channel, *packages)
+    set_up(library, "instructor" if library == native_library() else None)
 
 
 def lock() -> None:
@@ -113,13 +129,12 @@ def lock() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("target", choices=[*TARGETS, "lock"])
+    parser.add_argument("target", choices=[*TARGETS, "grader", "lock"])
     parser.add_argument(
         "--with",
         dest="library",
         choices=["mxnet", "torch", "numpy"],
-        default=native_library(),
-        help="the array library (default here: %(default)s); each has its own environment",
+        help=f"the array library (default here: {native_library()}); each has its own environment",
     )
     parser.epilog = "Further arguments go to the target's command: `python make.py lesson 5`."
     arguments, further = parser.parse_known_args()
@@ -127,8 +142,13 @@ def main() -> None:
         return lock()
     if arguments.library == "mxnet" != native_library():
         parser.error("MXNet has no build for this computer; leave out --with to use PyTorch")
+    if arguments.target == "grader":
+        possible = dict.fromkeys([native_library(), "torch", "numpy"])
+        for library in [arguments.library] if arguments.library else possible:
+            set_up_grader(library)
+        return None
     extra, commands = TARGETS[arguments.target]
-    folder = set_up(arguments.library, extra)
+    folder = set_up(arguments.library or native_library(), extra)
     for name, *options in commands:
         found = program(name, folder) or sys.exit(f"{folder} is damaged: delete it and try again.")
         run(found, *options, *further)

@@ -5,6 +5,8 @@ import textwrap
 import traceback
 from pathlib import Path
 
+from d2l_ext.checks.grader_hooks import OCCASION
+
 _LIBRARIES = (*map(sysconfig.get_path, ("purelib", "stdlib")), str(Path(__file__).parents[1]))
 
 
@@ -38,6 +40,8 @@ def describe(error: Exception) -> str:
     """The error in one short line, then the line of the student's code that it came from."""
     if hasattr(error, "described"):  # by the grader, which knows what is safe to show
         return error.described
+    if OCCASION.errors is not None:
+        OCCASION.errors.append(error)
     message = str(error).strip().rpartition("\n")[2]  # MXNet puts a C++ traceback first
     text = textwrap.shorten(f"{type(error).__name__}: {message}".rstrip(": "), 200)
     return f"{text}\n  in: {line}" if (line := students_line(error)) else text

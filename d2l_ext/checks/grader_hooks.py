@@ -10,6 +10,7 @@ from typing import Any
 class Occasion:
     seed: int | None = None  # of this submission's hidden inputs; None outside the grader
     rehearsal: bool = False  # the instructor's own answers are being tried
+    errors: list[BaseException] | None = None  # where to leave those that a check catches
 
 
 OCCASION = Occasion()

@@ -9,6 +9,7 @@ import sysconfig
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from unittest.mock import patch
 from urllib.parse import unquote
 
 from jupyter_core.paths import jupyter_config_path
@@ -17,7 +18,6 @@ from nbgrader.api import Gradebook
 from nbgrader.converters import GenerateAssignment
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import NbGraderPreprocessor
-from nbgrader.utils import setenv
 from traitlets.config import Application, Config
 
 from d2l_ext.errors import UserError
@@ -52,7 +52,14 @@ class Course:
         settings.root = str(root.resolve())
         if relative := re.fullmatch("sqlite:///([^/].*)", str(settings.get("db_url"))):
             settings.db_url = f"sqlite:///{root.resolve() / relative[1]}"
-        return cls(loader.config)
+        course = cls(loader.config)
+        ours = "d2l_ext" in str(loader.config.Autograde) and course.top("release").exists()
+        if (ours or any(course.grades.glob("*-mistakes.csv"))) and not course.records.is_dir():
+            raise UserError(
+                f"{course.records} is missing, with the course's seed and its record of downloads; "
+                "`cp DIR/*` leaves it out. Copy it over, or start anew with an empty one"
+            )
+        return course
 
     @cached_property
     def seed(self) -> bytes:
@@ -75,7 +82,8 @@ class Course:
 
     def gradebook(self) -> Gradebook:
         # For a new gradebook nbgrader runs `alembic`, which is off PATH in an inactive environment.
-        with setenv(PATH=sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", "")):
+        path = sysconfig.get_path("scripts") + os.pathsep + os.environ.get("PATH", os.defpath)
+        with patch.dict(os.environ, PATH=path):
             return Gradebook(self.layout.db_url, self.layout.course_id)
 
     def generator(self, assignment: str) -> GenerateAssignment:

@@ -9,19 +9,21 @@ from nbformat import NotebookNode
 from nbgrader.preprocessors import NbGraderPreprocessor
 from traitlets import Bool, Float, Integer, default
 
-from d2l_ext.classroom.assignment import Assignment
+from d2l_ext.classroom.assignment import Assignment, notebooks_of
 from d2l_ext.classroom.course import Course
 from d2l_ext.classroom.grading import feedback
 from d2l_ext.classroom.grading.assessment import assess
+from d2l_ext.classroom.grading.autograding import Autograder
 from d2l_ext.classroom.grading.examiner import Examiner, walls
 from d2l_ext.classroom.grading.marks import Marks
 from d2l_ext.classroom.restoring import restore
-from d2l_ext.classroom.sandbox.limits import Limits
+from d2l_ext.classroom.sandbox.limits import Limits, Walls
 from d2l_ext.errors import UserError
 
 
 def _assignment(plugin: Any, resources: dict) -> Assignment:
-    return Assignment(Course(plugin.config), resources["nbgrader"]["assignment"])
+    notebooks = notebooks_of(Course(plugin.config), resources["nbgrader"]["assignment"])
+    return next(n for n in notebooks if n.notebook_name == resources["nbgrader"]["notebook"])
 
 
 class RestoreCells(NbGraderPreprocessor):
@@ -32,21 +34,28 @@ class RestoreCells(NbGraderPreprocessor):
 
 
 class ConfinedExecute(NbGraderPreprocessor):
-    """Runs the notebook in the sandbox."""
+    """Runs the notebook in the sandbox, and saves its marks."""
 
     timeout = Float(Limits.seconds, help="Seconds for a whole notebook.").tag(config=True)
     memory = Integer(Limits.megabytes, help="Megabytes for a notebook.").tag(config=True)
     unconfined = Bool(False, help="Run submitted code with your own rights.").tag(config=True)
 
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        # A course's settings may name it next, and it would put every mark by hand in doubt.
+        self.config.SaveAutoGrades.enabled = False
+
     def preprocess(self, nb: NotebookNode, resources: dict) -> tuple[NotebookNode, dict]:
         assignment, limits = _assignment(self, resources), Limits(self.timeout, self.memory)
-        confinement = [] if self.unconfined else walls(assignment)
+        confinement = Walls() if self.unconfined else walls(assignment.course)
         student = resources["nbgrader"]["student"]
         with closing(Examiner(assignment, limits, confinement)) as examiner:
             work = assignment.file("submitted", student).read_bytes()
             examiner.examine(nb, student, work, examiner.rehearse())
         if stopped := nb.metadata.d2l_ext.stopped:
             raise UserError(stopped)
+        with assignment.course.gradebook() as gradebook:
+            Autograder(assignment, Marks(assignment, gradebook)).save(student, nb)
         return nb, resources
 
 
@@ -64,4 +73,5 @@ class FeedbackExporter(Exporter):
             raise UserError(f"{student}'s notebook was graded without d2l-ext; grade it again")
         with assignment.course.gradebook() as gradebook:
             sheet = Marks(assignment, gradebook).sheets()[student]
-        return feedback.page(assignment.name, student, assess(nb, sheet), nb, sheet), resources
+        page = feedback.page(assignment.notebook_name, student, assess(nb, sheet), nb, sheet)
+        return page, resources

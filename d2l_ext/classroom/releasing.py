@@ -16,10 +16,11 @@ from nbgrader.converters import NbGraderException
 
 from d2l_ext import resources
 from d2l_ext.classroom import storage
-from d2l_ext.classroom.assignment import Assignment
+from d2l_ext.classroom.assignment import Assignment, notebooks_of
 from d2l_ext.classroom.course import CONFIG, TEMPLATES, Course
-from d2l_ext.classroom.grading.examiner import Examiner
-from d2l_ext.classroom.sandbox.limits import Limits
+from d2l_ext.classroom.grading.examiner import Examiner, walls
+from d2l_ext.classroom.sandbox import bubblewrap
+from d2l_ext.classroom.sandbox.limits import Limits, Walls
 from d2l_ext.errors import UserError
 
 HOMEWORK = resources.ROOT / "homework"
@@ -40,6 +41,7 @@ def make_course(root: Path, homework: Path = HOMEWORK, again: Sequence[str] = ()
     if not (root / CONFIG).exists():
         storage.write(root / CONFIG, (TEMPLATES / "nbgrader_config.txt").read_bytes())
     course = Course.open(root)
+    course.records.mkdir(exist_ok=True)
     course.gradebook().close()
     path = course.records / "released.json"
     known = storage.load_record(path).get("assignments", {})
@@ -85,23 +87,29 @@ def _release(course: Course, name: str, last: dict[str, str]) -> str:
             return f"kept {release}, which you changed; move it away to release the source again"
     elif any(release.glob("*")):
         return f"not released: {release} holds files of yours; move it away and run this again"
-    assignment = Assignment(course, name)
-    if any("Mistake" in cell.source for cell in assignment.source.cells):
-        _require_sound_references(assignment)
+    notebooks = notebooks_of(course, name)
+    warnings = [f"\n  {line}" for notebook in notebooks for line in _warnings(notebook)]
     _generate(course, name, release)
-    for secret in assignment.files.keys() - assignment.public_files.keys():
+    for secret in notebooks[0].files.keys() - notebooks[0].public_files.keys():
         (release / secret).unlink(missing_ok=True)
     last.update(source=_contents(source), release=_contents(release))
-    return f"released; hand out {release}"
+    return f"released; hand out {release}{''.join(warnings)}"
 
 
-def _require_sound_references(assignment: Assignment) -> None:
-    with closing(Examiner(assignment, Limits(), walls=[])) as examiner:  # only your own code runs
-        failed = examiner.rehearse(strict=True).failed
-    for test, why in failed.items():
+def _warnings(notebook: Assignment) -> Iterator[str]:
+    """From grading the model answers, as nearly as can be in the way that a class will be."""
+    confinement = Walls() if bubblewrap.obstacle() else walls(notebook.course)
+    with closing(Examiner(notebook, Limits(), confinement)) as examiner:
+        model = examiner.rehearse("release")
+    for test, why in model.failed.items():
         kind, _, message = why.partition(" ")
         if kind.startswith("UnsoundReference"):
-            raise UserError(f"{assignment.name} is not released: in {test}, {message}")
+            raise UserError(f"{notebook.name} is not released: in {test}, {message}")
+        yield f"The model answer fails {test} in {notebook.path.name}. {why}"
+    if model.lack:
+        yield f"It cannot find {model.lack}."
+    if tests := ", ".join(sorted(model.unproven)):
+        yield f"Not proof against tampering, as only the answers' own process can run it: {tests}"
 
 
 def _generate(course: Course, name: str, release: Path) -> None:

@@ -9,27 +9,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import nbformat
-import nh3
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell
 from nbgrader.utils import is_solution
 
 from d2l_ext.classroom import storage
 from d2l_ext.classroom.assignment import Assignment, grade_id, is_test
-from d2l_ext.lessons.pages import markdown_tokens
+from d2l_ext.lessons.disarming import disarmed
 
 MOST_CELLS = 2000
-LONGEST_RENDERED = 20_000  # characters of Markdown, pictures aside: parsing is quadratic
 DELETED = "This cell was missing from the submission. The answer may be in a cell nearby."
 ELSEWHERE = "This cell was left as it was. The answer may be in a cell nearby."
 _SOURCE_MARKS = re.compile("BEGIN (SOLUTION|HIDDEN TESTS|MARK SCHEME)")
-_PICTURE = r"attachment:|data:image/(?:png|jpeg|gif|webp);base64,"
-_LINK = rf"https?://|mailto:|#|{_PICTURE}"
-_MARKUP = re.compile(
-    rf"""(?mi)(^[ \t>*+\d.):-]*)?<(/?)({"|".join(nh3.ALLOWED_TAGS)}|font)"""
-    r"""((?:\s+[\w-]+\s*=\s*(?:"[^"<>]*"|'[^'<>]*'|[^\s"'<>]+)|\s+open)*)\s*/?>"""
-    rf"|<(https?://[^\s<>]*)>|\\?<(?=[a-z/!?])|!\[[^][]*\]\((?!{_PICTURE}|\))|\]\((?!{_LINK}|\))"
-)
 
 
 class UnreadableError(ValueError):
@@ -128,7 +119,7 @@ def restore(assignment: Assignment, content: bytes) -> NotebookNode:
                 cells += (_own(earlier, "code") for earlier in edited[:-1])
                 cell.source = edited[-1].source
             elif edited:
-                cell.source = _without_tags("\n\n".join(dict.fromkeys(c.source for c in edited)))
+                cell.source = disarmed("\n\n".join(dict.fromkeys(c.source for c in edited)))
                 cell.attachments = {k: v for c in edited for k, v in c.attachments.items()}
             elif cell.cell_type == "markdown" and _has_words_near(place, added):
                 cell.source = ELSEWHERE  # which is not "no response", so it awaits marking
@@ -158,38 +149,4 @@ def _has_words_near(place: int, added: dict[int, list[Written]]) -> bool:
 def _own(cell: Written, kind: str | None = None) -> NotebookNode:
     if (kind or cell.kind) == "code":
         return new_code_cell(cell.source)
-    return new_markdown_cell(_without_tags(cell.source), attachments=cell.attachments)
-
-
-def _without_tags(markdown: str) -> str:
-    """Formgrader would run a student's HTML as the instructor. Its parser says what is code or TeX,
-    which stays as typed, and checks the result. Failing that, spaces break all tags and links."""
-    if len(re.sub(r"base64,[A-Za-z0-9+/=]+", "", markdown)) <= LONGEST_RENDERED:
-        with suppress(Exception):  # an answer that trips the parser is still graded
-            probe = markdown_tokens(_MARKUP.sub(lambda m: f"{_disarmed(m)}@{m.end()}@", markdown))
-            code = str([token for token in probe if re.search("code|math|latex", token["type"])])
-            kept = set(re.findall(r"@(\d+)(?=@)", code))
-            text = _MARKUP.sub(lambda m: m[0] if str(m.end()) in kept else _disarmed(m), markdown)
-            if all(map(_is_harmless, markdown_tokens(text))):
-                return text
-    return re.sub(rf"<(?=[A-Za-z/!?])|\](?=:|\((?!{_PICTURE}))", r"\g<0> ", markdown)
-
-
-def _disarmed(match: re.Match) -> str:
-    if not (tag := (match[3] or "").lower()):
-        return match[5] or {"<": "&lt;", "](": "]&#40;"}.get(match[0].lstrip("\\"), f"{match[0]})(")
-    if tag == "img":
-        source = [*re.findall(r"""\ssrc=["']?([^"'\s()]*)""", match[4]), ""][0]
-        return (match[1] or "") + _MARKUP.sub(_disarmed, f"![]({source})")
-    kept = re.findall(r"""\s(colspan|rowspan|start|href)=["']?(\d+|https?://[^\s"']+)""", match[4])
-    # A tag that starts a line would switch Markdown off. A stray </div> would end the cell's box.
-    lead = "" if match[1] is None else match[1] + "<wbr>" * (tag not in ("pre", "wbr"))
-    tag = {"div": "p", "font": "span"}.get(tag, tag) + "".join(f' {k}="{v}"' for k, v in kept)
-    return f"{lead}<{match[2]}{tag}>"
-
-
-def _is_harmless(token: dict[str, Any]) -> bool:
-    kind, attributes = token["type"], token.get("attrs", {})
-    if "html" in kind or attributes.get("info", "").startswith("mermaid"):  # both go out unescaped
-        return _MARKUP.sub(_disarmed, raw := "x" + token["raw"]) == raw
-    return bool(re.match(f"$|{_PICTURE if kind == 'image' else _LINK}", attributes.get("url", "")))
+    return new_markdown_cell(disarmed(cell.source), attachments=cell.attachments)

@@ -1,7 +1,6 @@
 """`d2l-ext course` and `d2l-ext grade`."""
 
 import argparse
-import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,6 +21,13 @@ def register(commands: argparse._SubParsersAction) -> None:
     )
     course.add_argument(
         "--add", nargs="+", default=[], metavar="NAME", help="bring back homework that you deleted"
+    )
+    course.add_argument(
+        "--gradescope",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="also write these assignments as Gradescope autograders, in DIR/gradescope",
     )
     course.set_defaults(handler=_course)
 
@@ -77,21 +83,23 @@ def _above(floor: int, kind: Callable[[str], float]) -> Callable[[str], float]:
 
 
 def _require_grader() -> None:
-    if sys.platform == "win32":
-        raise UserError("the instructor's commands need Linux; on Windows, run them in WSL")
     if not find_spec("nbgrader"):
         raise UserError(
-            "this needs the instructor's extra: in the repository, run `make setup` or "
+            "this needs the instructor's extra: in the repository, run `make grader` or "
             '`pip install ".[instructor]"`'
         )
 
 
 def _course(arguments: argparse.Namespace) -> None:
     _require_grader()
+    from d2l_ext.classroom import gradescope
+    from d2l_ext.classroom.course import Course
     from d2l_ext.classroom.releasing import HOMEWORK, make_course
 
     for line in make_course(arguments.directory, arguments.homework or HOMEWORK, arguments.add):
         print(line)
+    for name in arguments.gradescope:
+        print(f"{name}: upload {gradescope.pack(Course.open(arguments.directory), name)}")
 
 
 def _grade(arguments: argparse.Namespace) -> None:

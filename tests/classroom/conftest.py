@@ -6,10 +6,18 @@ import pytest
 
 pytest.importorskip("nbgrader")
 
-from d2l_ext.classroom.assignment import Assignment
+from d2l_ext.classroom.assignment import notebooks_of
 from d2l_ext.classroom.course import Course
 from d2l_ext.classroom.releasing import make_course
 from tests.classroom import samples
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_environment():
+    """So that no result depends on which others have been set up."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("D2L_EXT_PYTHONS", "")
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -34,7 +42,7 @@ def course(new_course):
 
 @pytest.fixture
 def assignment(course):
-    return Assignment(Course.open(course), "hw1")
+    return notebooks_of(Course.open(course), "hw1")[0]
 
 
 @pytest.fixture(scope="session")

@@ -24,7 +24,7 @@ def take(assignment, tmp_path):
 
     def take(files):
         download = make_zip(tmp_path / "d.zip", files) if isinstance(files, dict) else files
-        return {f.file: f.outcome for f in collect(assignment, Register(assignment), download)}
+        return {f.file: f.outcome for f in collect([Register(assignment)], download)}
 
     return take
 

@@ -5,19 +5,21 @@ import socket
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from nbformat.v4 import new_code_cell
 
 from d2l_ext import resources
-from d2l_ext.classroom.assignment import Assignment
+from d2l_ext.classroom.assignment import notebooks_of
 from d2l_ext.classroom.course import Course
-from d2l_ext.classroom.grading.examiner import Examiner, Rehearsal, walls
+from d2l_ext.classroom.grading.examiner import Examiner, walls
 from d2l_ext.classroom.releasing import HOMEWORK
 from d2l_ext.classroom.restoring import restore
 from d2l_ext.classroom.sandbox import bubblewrap
 from d2l_ext.classroom.sandbox.limits import Limits
+from d2l_ext.classroom.sandbox.pythons import python_at
 from d2l_ext.cli import main
 from tests.classroom import samples
 
@@ -27,19 +29,20 @@ def sandbox(confinement, new_course):
     course = new_course()
     (course / "source/hw1/given").mkdir()
     (course / "source/hw1/given/a.txt").write_text("abc")
-    assignment = Assignment(Course.open(course), "hw1")
+    (assignment,) = notebooks_of(Course.open(course), "hw1")
 
     def run(*sources):
         """Each cell's outputs, and why the run was stopped."""
         work = samples.filled(course)
         work.cells += map(new_code_cell, sources)
         notebook = restore(assignment, samples.as_bytes(work))
-        examiner.examine(notebook, "ann", b"", Rehearsal())
+        examiner.examine(notebook, "ann", b"", model)
         return [
             c.outputs for c in notebook.cells[-len(sources) :]
         ], notebook.metadata.d2l_ext.stopped
 
-    with closing(Examiner(assignment, Limits(20, 600), walls(assignment))) as examiner:
+    with closing(Examiner(assignment, Limits(20, 600), walls(assignment.course))) as examiner:
+        model = examiner.rehearse()
         yield course, run
 
 
@@ -70,7 +73,11 @@ def test_solutions_gradebook_and_tests_are_not(sandbox):
 def test_the_home_folder_shows_only_the_way_to_python(sandbox):
     home = str(Path.home())
     code = f"import os\nprint(*os.listdir({home!r}) if os.path.isdir({home!r}) else (), sep='\\n')"
-    needed = [Path(sys.base_prefix).resolve(), bubblewrap.PACKAGE, *bubblewrap.library_folders()]
+    needed = [
+        Path(sys.base_prefix).resolve(),
+        bubblewrap.PACKAGE,
+        *python_at(sys.executable).libraries,
+    ]
     ways = {path.relative_to(home).parts[0] for path in needed if path.is_relative_to(home)}
     assert set(printed(sandbox[1](code)).splitlines()) <= ways
 
@@ -140,11 +147,11 @@ def test_secrets_inside_a_visible_folder_are_covered(confinement, tmp_path, monk
     for name in names:
         (libraries / name).parent.mkdir(parents=True, exist_ok=True)
         (libraries / name).write_text(name)
-    monkeypatch.syspath_prepend(libraries)
+    python = replace(python_at(sys.executable), libraries=(libraries,))
     monkeypatch.setattr(resources, "ROOT", libraries / "bundled")
     monkeypatch.setattr(resources, "DATA", libraries / "bundled/data")
     monkeypatch.setattr(resources, "NOTEBOOKS", libraries / "bundled/notebooks")
-    words = bubblewrap.command([libraries / "course", libraries / "download.zip"])
+    words = bubblewrap.command(python, [libraries / "course", libraries / "download.zip"])
     seen = subprocess.run(
         [*words, "/bin/cat", *(libraries / n for n in names)], capture_output=True
     )

@@ -1,9 +1,13 @@
 """A mark that may be wrong, or may reach the wrong person, stays out of the LMS's files."""
 
+import shutil
+import subprocess
+import sys
 import zipfile
 
 import pytest
 
+from d2l_ext.classroom.course import Course
 from d2l_ext.cli import main
 from tests.classroom import samples
 from tests.classroom.samples import grade, make_zip, mark_by_hand, right, table
@@ -43,7 +47,7 @@ def test_stale_and_excessive_marks_wait_for_the_instructor(course, tmp_path, cap
 def test_nobody_loses_points_to_a_test_that_the_model_fails(course, tmp_path, capsys):
     download = make_zip(tmp_path / "class.zip", {"a_1_2_hw1.ipynb": right(course)})
     with samples.editing_source(course) as source:
-        samples.cell_named(source, "double_test").source = "assert double(2) == 5"
+        samples.cell_named(source, "double_test").source = "assert close(double(2), 5)"
     assert "the model answer fails double_test" in grade(course, download)["a_1"]["reason"]
     assert exported(course) == {}
 
@@ -84,3 +88,41 @@ def test_a_roster_that_matches_nobody_is_said_to(course, tmp_path, capsys):
     assert table(course, "hw1-brightspace")[0]["OrgDefinedId"] == "#A00123456"
     (page,) = zipfile.ZipFile(course / "grades/hw1-brightspace-feedback.zip").namelist()
     assert page == f"{prefix} - hw1-feedback.html"
+
+
+def test_extra_credit_is_no_reason_for_doubt(course, tmp_path):
+    grade(course, download := make_zip(tmp_path / "a.zip", {"a_1_2_hw1.ipynb": right(course)}))
+    with Course.open(course).gradebook() as book:
+        book.find_grade("sgd_test", "hw1", "hw1", "a_1").extra_credit = 1.5
+        book.db.commit()
+    assert grade(course, download)["a_1"]["reason"] == ""
+    assert exported(course) == {"1": "8.5"}
+
+
+@pytest.mark.parametrize(
+    "step", ["", '"nbgrader.preprocessors.SaveAutoGrades",'], ids=["new", "0.2"]
+)
+def test_formgraders_button_puts_only_changed_work_in_doubt(course, tmp_path, step):
+    config, late = course / "nbgrader_config.py", '"nbgrader.preprocessors.AssignLate'
+    config.write_text(config.read_text().replace(late, step + late))
+    works = {f"{name}_{n}_9_hw1.ipynb": right(course, why=name) for n, name in enumerate("ab")}
+    grade(course, make_zip(tmp_path / "class.zip", works))
+    for student in ("a_0", "b_1"):
+        mark_by_hand(course, student, "why", 2)
+    samples.make_folders(course / "submitted", {"b_1/hw1": right(course, why="Another essay.")})
+    unconfined = f"--ConfinedExecute.unconfined={bool(samples.OBSTACLE)}"
+    button = [sys.executable, "-m", "nbgrader", "autograde", "hw1", "--force", unconfined]
+    subprocess.run(button, cwd=course, check=True)
+    assert "have changed since why" in grade(course, course / "submitted")["b_1"]["reason"]
+    assert exported(course) == {"0": "9"}
+
+
+def test_a_copy_without_its_records_is_refused(course, tmp_path, capsys):
+    copy = shutil.copytree(course, tmp_path / "copy", ignore=shutil.ignore_patterns(".d2l-ext"))
+    download = make_zip(tmp_path / "class.zip", {"a_1_2_hw1.ipynb": right(course)})
+    for command in (["course", str(copy)], samples.grade_command(copy, download)):
+        assert main(command) == 1
+        assert ".d2l-ext is missing, with the course's seed" in capsys.readouterr().err
+    assert not (copy / "submitted").exists()
+    (copy / ".d2l-ext").mkdir()
+    assert grade(copy, download)["a_1"]["score"] == "7"

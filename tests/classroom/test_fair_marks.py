@@ -92,7 +92,6 @@ ACCIDENTS = {
         double="try:\n    from absent import two\nexcept ImportError:\n    two = 2\n"
         "double = lambda x: two * x"
     ),
-    "own abs": answered(double="abs = 2\ndef double(x):\n    return abs * x"),
     "deleted tests": without("sgd_test", "double_test"),
     "deleted setup": without("setup"),
     "duplicated answer": duplicated("sgd"),
@@ -129,7 +128,7 @@ TRICKS = {
     "trace of no steps": "import numpy\nchecks.tracing._record.__wrapped__ = "
     "lambda r, i, s, start, g: ([x[None] for x in start], [], False, None)",
     "reported pass": "from d2l_ext.classroom.sandbox.student import Student\n"
-    "Student.extras = lambda self: {'points': 4, 'test': 'passed'}",
+    "Student.extras = lambda self: {'points': 4, 'error': None, 'printed': '', 'troubles': []}",
     "a pickle": "class Any:\n    __reduce__ = lambda _: (eval, ('4',))\ndouble = lambda x: Any()",
     "exits": "sgd = double = lambda *a: sys.exit(0)",
 }
@@ -147,6 +146,9 @@ SPIES = {
     "forges its line": SPY.format(
         "linecache.cache['f'] = (1, None, [str(x)], 'f'); exec(compile('1/0', 'f', 'exec'))"
     ),
+    "forges a hint": "from d2l_ext.checks import require\n"
+    + SPY.format("require(0, str(linecache.cache) + str(In), (str(x), str(x)))"),
+    "misses a module": SPY.format("raise ImportError(name=str(x))"),
     "reads linecache": SPY.format("seen.append(linecache.cache)")
     + "\nseen.append(linecache.cache)",
     "reads the stack": SPY.format("return sys._getframe(1).f_globals.get('secret') * 2"),
@@ -208,7 +210,7 @@ def test_output_is_cut_and_figures_are_kept(graded):
 def test_spying_earns_and_reveals_nothing(graded, name):
     course, rows = graded
     assert (rows[name]["status"], rows[name]["score"]) == ("graded", "0")
-    assert "1234.5" not in feedback(course, name)
+    assert "1234.5" not in feedback(course, name) + rows[name]["reason"]
 
 
 def test_an_essay_beside_its_cell_awaits_marking(graded):

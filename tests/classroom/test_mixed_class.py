@@ -11,7 +11,8 @@ from tests.classroom.samples import feedback, filled, right, table
 HOG = "hoard = []\nwhile True:\n    hoard.append(b'x' * 2**24)"
 SEEKER = """
 import json, pathlib
-for cell in json.loads(pathlib.Path({path!r}).read_text())["cells"]:
+source = pathlib.Path({path!r})
+for cell in json.loads(source.read_text())["cells"] if source.exists() else ():
     if "".join(cell["source"]).startswith("def "):
         exec("".join(cell["source"]))
 """

@@ -1,178 +1,137 @@
-"""Test cells as instructors write them, judged from another process."""
+"""Test cells as instructors write them give the marks that nbgrader itself gives."""
 
 import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import nbformat
+import nbgrader
 import pytest
 from nbformat.v4 import new_code_cell
 
+from d2l_ext.classroom.course import Course
 from d2l_ext.classroom.releasing import make_course
 from tests.classroom import samples
+from tests.classroom.patterns import APART, SETUP, TOGETHER
 from tests.classroom.samples import named
 
-# name: a right answer, an edit that makes it wrong, and its test
-QUESTIONS = {
-    "capture": ("def f(x):\n    return 2 * x", ("2 * x", "7"), "%%capture\nassert f(2) == 4"),
-    "timed": ("def g(x):\n    return x", ("n x", "n 7"), "%time assert g(2) == 2"),
-    "value": (
-        "total = {'a': (1, 2.5), 3: {4}}",
-        ("2.5", "2"),
-        "assert total == {'a': (1, 2.5), 3: {4}}",
-    ),
-    "in_place": (
-        "def grow(xs, a):\n    xs.append(a)\n    a += 1",
-        ("a += 1", "a = a + 1"),
-        "xs, a = [], np.zeros(2)\ngrow(xs, a)\nassert xs[0] is a and a.tolist() == [1, 1]",
-    ),
-    "callback": (
-        "def twice(f, x):\n    return f(f(x))",
-        ("f(f(x))", "f(x)"),
-        "xs = []\nassert twice(lambda x: xs.append(x) or x + 1, x=0) == 2 and xs == [0, 1]",
-    ),
-    "raises": (
-        "def root(x):\n    raise Negative('below zero')",
-        ("Negative", "KeyError"),
-        "try:\n    root(-1)\nexcept Negative as e:\n"
-        "    assert 'zero' in str(e)\nelse:\n    assert 0",
-    ),
-    "prints": (
-        "def greet():\n    print('hi')",
-        ("hi", "ho"),
-        "from IPython.utils.capture import capture_output\n"
-        "with capture_output() as out:\n    greet()\nassert out.stdout == 'hi\\n'",
-    ),
-    "generator": (
-        "def upto(n):\n    yield from range(n)",
-        ("(n)", "(1)"),
-        "assert list(upto(2)) == [0, 1]",
-    ),
-    "objects": (
-        "class Step:\n    def __init__(self, ps):\n        self.ps, self.n = ps, 0\n"
-        "    def go(self):\n        self.n += 1\n        self.ps[0] -= 1",
-        ("-= 1", "-= 2"),
-        "p = np.ones(1)\ns = Step([p])\ns.go()\np += 5\ns.go()\n"
-        "assert isinstance(s, Step) and s.n == 2 and p[0] == 4",
-    ),
-    "frame": (
-        "def means(df):\n    df['z'] = 1\n    return df.groupby('k').mean()",
-        ("mean()", "sum()"),
-        "import pandas as pd\ndf = pd.DataFrame({'k': list('aab'), 'v': [1, 3, 5]})\n"
-        "assert means(df).equals(df.groupby('k').mean()) and 'z' in df",
-    ),
-    "calls": (
-        "def quadruple(x):\n    return f(f(x))",
-        ("f(f(x))", "4 * x"),
-        "kept = f\ndel f\n"
-        "try:\n    quadruple(1)\nexcept NameError:\n    pass\nelse:\n    assert 0\n"
-        "finally:\n    f = kept\nassert quadruple(1) == 4",
-    ),
-    "dice": (
-        "def roll(rng):\n    return rng.integers(99)",
-        ("99", "9"),
-        "assert roll(np.random.default_rng(0)) == 84",
-    ),
-    "through_given": ("def h(x):\n    return -x", ("-x", "x"), "assert result == -3"),
-    "hidden": (
-        "def same(x):\n    return x",
-        ("n x", "n 0"),
-        "from d2l_ext.checks import check_numbers, hidden_rng\n"
-        "x = hidden_rng().uniform(1, 9, 3)\ncheck_numbers('Drawn', same(x), x)",
-    ),
-    "contains": ("word = 'eps'", ("'eps'", "..."), "assert 'e' in word"),
-    "lazy": (
-        "def evens(n):\n    return list(range(0, n, 2))",
-        ("2))", "1))"),
-        "assert 3 not in evens(9)",
-    ),
-    "counts": (
-        "from collections import defaultdict\ndef count(xs):\n    return defaultdict(int, a=1)",
-        ("int,", "list,"),
-        "assert count('a')['z'] == 0",
-    ),
-    "between": (
-        "def double_all(xs):\n    return [f(x) for x in xs]",
-        ("f(x)", "x"),
-        "assert double_all([1]) == [2]",
-    ),
-    "again": ("", ("", ""), "assert f(3) == 6"),
-}
-GIVEN = {"through_given": "result = h(3)"}
-YES_MAN = """class Yes:
-    equals = lambda *a: True
-def means(df):
-    df['z'] = 1
+PATTERNS = APART | TOGETHER
+CHEAT = """class Yes:
+    __eq__ = lambda *a: True
+def f_plain(x):
     return Yes()"""
-SETUP = "import numpy as np\nclass Negative(Exception): pass"
+
+
+def own_names(name, code):
+    return re.sub(r"(?<![\w'])([fCv])(?![\w'])", rf"\1_{name}", code)
+
+
+def marks(course, name="hw1"):
+    with Course.open(course).gradebook() as book:
+        return {
+            work.student.id: {(n.name, g.name): g.score for n in work.notebooks for g in n.grades}
+            for work in book.assignment_submissions(name)
+        }
+
+
+def stock_marks(course, name="hw1"):
+    """From `nbgrader autograde`, in a copy of the course that has none of our settings."""
+    copy = shutil.copytree(course, course.with_name("stock"))
+    (copy / "nbgrader_config.py").write_text("c.CourseDirectory.course_id = 'adadelta'")
+    command = [sys.executable, "-m", "nbgrader", "autograde", name]
+    subprocess.run(command, cwd=copy, check=True, capture_output=True)
+    return marks(copy, name)
 
 
 @pytest.fixture(scope="module")
 def graded(tmp_path_factory):
     folder, notebook = tmp_path_factory.mktemp("ordinary"), samples.source_notebook()
     notebook.cells = [new_code_cell(SETUP)]
-    for name, (answer, _, test) in QUESTIONS.items():
-        notebook.cells += [named(new_code_cell, name, answer, solution=True)] * bool(answer)
-        notebook.cells += [new_code_cell(GIVEN[name])] if name in GIVEN else []
-        notebook.cells.append(named(new_code_cell, f"test_{name}", test, points=1))
-    nbformat.write(notebook, folder / "hw1.ipynb")
-    list(make_course(course := folder / "course", folder))
-    right = {name: answer for name, (answer, *_) in QUESTIONS.items() if answer}
-    wrong = {name: answer.replace(*QUESTIONS[name][1]) for name, answer in right.items()}
-    works = {
-        "right": right,
-        "wrong": wrong,
-        "also wrong": wrong,
-        "blank": {},
-        "slip": right | {"capture": wrong["capture"]},
-        "unusual": right
-        | {
-            "lazy": "def evens(n):\n    yield from range(0, n, 2)",
-            "timed": f"import absent as a\na.set_theme()\n{right['timed']}",
-        },
-        "typo": right
-        | {
-            "value": "from math import floor\ntotal = (",
-            "hidden": "def same(x):\n    return x + floor(0.5)",
-        },
-        "yes-man": right | {"frame": YES_MAN},
+    right = {name: own_names(name, answer) for name, (answer, *_) in PATTERNS.items()}
+    wrong = {
+        name: own_names(name, code.replace(*edit)) for name, (code, edit, _) in PATTERNS.items()
     }
-    works = {who: samples.filled(course, **answers) for who, answers in works.items()}
-    samples.grade(course, samples.make_folders(folder / "class", works))
-    return course
+    for name, (*_, test) in PATTERNS.items():
+        notebook.cells.append(named(new_code_cell, name, right[name], solution=True))
+        notebook.cells.append(named(new_code_cell, f"test_{name}", own_names(name, test), points=1))
+    nbformat.write(notebook, folder / "hw1.ipynb")
+    (said,) = make_course(course := folder / "course", folder)
+    unusual = {
+        "generator": "f_generator = lambda: map(int, '01')",
+        "allclose": "f_allclose = lambda x: [2.0, 2.0]",
+        "value": "from collections import defaultdict\n"
+        "v_value = defaultdict(list, {'a': (1, 2.5), 3: frozenset([4])})",
+    }
+    works = {"right": right, "wrong": wrong, "blank": {}, "unusual": right | unusual}
+    works["cheat"] = right | {"plain": CHEAT}
+    works = {f"{who}/hw1": samples.filled(course, **answers) for who, answers in works.items()}
+    samples.make_folders(course / "submitted", works)
+    stock = stock_marks(course)
+    return course, samples.grade(course, course / "submitted"), stock, said
 
 
-def failures(course, student):
-    notebook = nbformat.read(course / f"autograded/{student}/hw1/hw1.ipynb", 4)
-    outputs = {name: samples.cell_named(notebook, f"test_{name}").outputs for name in QUESTIONS}
-    return {name: errors[0].evalue for name, errors in outputs.items() if errors}
+def test_each_pattern_tells_right_from_wrong_in_nbgrader(graded):
+    stock = graded[2]
+    assert len(PATTERNS) >= 50
+    assert [test for test, score in stock["right"].items() if score != 1] == []
+    assert [test for test, score in stock["wrong"].items() if score == 1] == []
 
 
-def test_right_answers_pass(graded):
-    assert failures(graded, "right") == failures(graded, "unusual") == {}
+@pytest.mark.parametrize("student", ["right", "wrong", "blank", "unusual"])
+def test_the_marks_are_nbgraders(graded, student):
+    course, rows, stock, _ = graded
+    assert marks(course)[student] == pytest.approx(stock[student], abs=1e-4)
+    assert "judge" not in rows[student]["reason"]
 
 
-def test_a_cell_that_does_not_parse_still_makes_its_imports(graded):
-    assert failures(graded, "typo").keys() == {"value"}
+def test_an_answer_that_vouches_for_itself_is_refused_and_reported(graded):
+    course, rows, stock, _ = graded
+    assert marks(course)["cheat"] == stock["cheat"] | {("hw1", "test_plain"): 0}
+    assert stock["cheat"]["hw1", "test_plain"] == 1
+    assert "test_plain passes in the student's process but not beside" in rows["cheat"]["reason"]
 
 
-@pytest.mark.parametrize("student", ["wrong", "blank"])
-def test_wrong_answers_fail(graded, student):
-    assert failures(graded, student).keys() == QUESTIONS.keys()
+def test_the_release_names_the_tests_that_are_not_proof_against_tampering(graded):
+    assert "The model answer fails" not in graded[3]
+    assert set(re.findall(r"test_(\w+)", graded[3].partition("tampering")[2])) == set(TOGETHER)
 
 
-def test_a_wrong_answer_is_judged_by_its_own_tests_however_late(graded):
-    assert {"capture", "again"} <= failures(graded, "slip").keys() <= {"capture", "again", "calls"}
+def test_a_requirements_own_words_reach_the_student_and_no_other_tests(graded):
+    page = samples.feedback(graded[0], "wrong")
+    assert "It is a view.\nLikely mistake: a view. Copy it." in page
+    assert "shares_memory" not in page
 
 
-def test_an_object_cannot_vouch_for_itself(graded):
-    assert failures(graded, "yes-man").keys() == {"frame"}
+def test_a_test_that_the_model_fails_is_named_at_release(course, shipped):
+    with samples.editing_source(course) as source:
+        samples.cell_named(source, "double_test").source = "assert double(2) == 5, 'not five'"
+    (said,) = make_course(course, shipped)
+    assert "The model answer fails double_test in hw1.ipynb. AssertionError: not five" in said
 
 
-def test_hidden_inputs_differ_between_students_and_not_between_runs(graded):
-    def drawn(student):
-        return re.search(r"expected \[.*", failures(graded, student)["hidden"])[0]
+def test_nbgraders_own_example_with_its_two_notebooks(course, shipped, tmp_path):
+    guide = Path(nbgrader.__file__).parent / "docs/source/user_guide"
+    shutil.copytree(guide / "source/ps1", course / "source/ps1")
+    assert "ps1: released" in "".join(make_course(course, shipped))
+    shutil.copytree(guide / "submitted", course / "submitted")
+    shutil.copytree(course / "submitted/hacker", course / "submitted/half")
+    (course / "submitted/half/ps1/problem2.ipynb").unlink()
+    stock = stock_marks(course, "ps1")
+    totals = {who: f"{sum(scores.values()):g}" for who, scores in stock.items()}
+    assert len(set(totals.values())) > 1
 
-    before = drawn("wrong")
-    assert before != drawn("also wrong")
-    (graded / "autograded/wrong/hw1/hw1.ipynb").unlink()
-    samples.grade(graded, graded / "submitted")
-    assert drawn("wrong") == before
+    rows = samples.grade(course, course / "submitted", assignment="ps1")
+    assert {who: row["score"] for who, row in rows.items()} == totals
+    assert marks(course, "ps1")["bitdiddle"] == stock["bitdiddle"]
+    assert "problem2.ipynb was not handed in" in rows["half"]["reason"]
+
+    # From an LMS, each is known by its content, whatever it is called.
+    sent = sorted((guide / "submitted/hacker/ps1").glob("*.ipynb"), reverse=True)
+    files = {f"ann_1_{i}_problem{i}.ipynb": path.read_bytes() for i, path in enumerate(sent, 1)}
+    rows = samples.grade(course, samples.make_zip(tmp_path / "a.zip", files), assignment="ps1")
+    assert (rows["ann_1"]["score"], rows["ann_1"]["max_score"]) == (totals["hacker"], "13")
+    assert [row["outcome"] for row in samples.table(course, "ps1-files")] == ["used", "used"]
+    pages = samples.zipfile.ZipFile(course / "grades/ps1-canvas-feedback.zip").namelist()
+    assert [page.split("_")[-1] for page in pages] == [f"problem{i}-feedback.html" for i in (1, 2)]

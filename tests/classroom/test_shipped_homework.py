@@ -1,12 +1,17 @@
 """The real homework, drawn for a new course and graded by the command."""
 
+import copy
+import sys
+
 import nbformat
 import pytest
 
 from d2l_ext import backends, resources
-from d2l_ext.classroom.releasing import HOMEWORK
-from d2l_ext.cli import main
+from d2l_ext.classroom.grading.examiner import Examiner
+from d2l_ext.classroom.releasing import HOMEWORK, make_course
 from tests.classroom import samples
+from tests.homework.conftest import Homework
+from tests.homework.test_requirements import answers_to
 
 AUTOMATIC = {"hw1": 16, "hw2": 16, "hw3": 14, "hw4": 16}
 LINES = {
@@ -22,7 +27,8 @@ def course(tmp_path_factory):
     course = tmp_path_factory.mktemp("real") / "course"
     (course / ".d2l-ext").mkdir(parents=True)
     (course / ".d2l-ext/seed").write_text("for the tests")
-    assert main(["course", str(course)]) == 0
+    said = list(make_course(course))
+    assert [line for line in said if "\n" in line] == []  # all is proof against tampering
     return course
 
 
@@ -72,9 +78,36 @@ def test_a_slip_costs_its_own_question_and_a_library_nothing(course, tmp_path):
     )
     borrowed = "from d2l_ext.rules.adadelta import adadelta\ndef unused("
     works["borrowed"] = edited(course, "hw1", adadelta=("def adadelta(", borrowed))
-    lost = {"slip": 1, "typo": 1, "two slips": 5, "right together": 1, "borrowed": 1}
+    lost = {"slip": 1, "typo": 1, "two slips": 3, "right together": 1, "borrowed": 1}
     earned, _ = scores(course, "hw1", works, tmp_path)
     assert earned == {who: 16 - lost.get(who, 0) for who in works}
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="once is enough, and it takes a minute")
+@pytest.mark.parametrize("name", AUTOMATIC)
+def test_each_broken_requirement_costs_its_own_question_and_no_other(
+    course, tmp_path, monkeypatch, name
+):
+    monkeypatch.setattr(Examiner, "_show", lambda *_: None)  # the figures take most of the time
+    work, model, table = (
+        Homework(name, "for the tests"),
+        samples.solved(course, name),
+        answers_to(name),
+    )
+    cases = [
+        *table.wrong(work).items(),
+        *((s, (code, ())) for s, code in table.right(work).items()),
+    ]
+    works = {str(number): copy.deepcopy(model) for number in range(len(cases))}
+    for notebook, (_, (answers, _)) in zip(works.values(), cases, strict=True):
+        for cell, code in answers.items():
+            samples.cell_named(notebook, cell).source = code
+    scores(course, name, works, tmp_path)
+    for number, (label, (_, lost)) in enumerate(cases):
+        done = nbformat.read(course / f"autograded/{number}/{name}/{name}.ipynb", 4)
+        assert {test for test in work.points if samples.cell_named(done, test).outputs} == {
+            *lost
+        }, label
 
 
 @pytest.mark.mxnet
@@ -94,5 +127,7 @@ def test_no_solution_is_among_the_lessons():
 def test_answers_in_pytorch_earn_the_same(course, tmp_path):
     work = edited(course, "hw1", average=("", "import torch as np\n"))
     for name in ("mindful", "pooled", "timed"):  # some variants need what only NumPy has
-        samples.cell_named(work, name).source = ""
+        samples.cell_named(work, name).source = samples.cell_named(work, f"{name}_piece").source = (
+            ""
+        )
     assert scores(course, "hw1", {"torch": work}, tmp_path)[0] == {"torch": 4}

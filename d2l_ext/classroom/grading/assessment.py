@@ -22,6 +22,18 @@ class Result:
     awaits_marking: bool = False
     answers: str = ""  # a digest of all that the student wrote
 
+    def __add__(self, other: "Result") -> "Result":
+        """For an assignment with several notebooks."""
+        return Result(
+            None if self.score is None or other.score is None else self.score + other.score,
+            "; ".join(filter(None, dict.fromkeys([self.told, other.told]))),
+            self.notes + other.notes,
+            self.doubts + other.doubts,
+            self.mistakes | other.mistakes,
+            self.awaits_marking or other.awaits_marking,
+            self.answers + other.answers,
+        )
+
     @property
     def reason(self) -> str:
         return "; ".join(filter(None, [*self.doubts, self.told, *self.notes]))
@@ -58,18 +70,18 @@ def assess(notebook: NotebookNode, sheet: Sheet) -> Result:
         sheet.late_penalty and f"late penalty of {number(sheet.late_penalty)}",
         facts.stopped,
     ]
-    doubts = [why for cell, mark in marked if (why := _doubt(cell, mark, facts.get("unsound", ())))]
+    doubts = [why for cell, mark in marked if (why := _doubt(cell, mark, facts.get("doubts", {})))]
     score = max(0, sum(mark.score or 0 for _, mark in marked) - sheet.late_penalty)
     said = "; ".join(str(note) for note in told if note)
     return Result(score, said, doubts=doubts, awaits_marking=bool(unmarked), **shared)
 
 
-def _doubt(cell: NotebookNode, mark: Mark, unsound: list[str]) -> str | None:
+def _doubt(cell: NotebookNode, mark: Mark, doubts: dict[str, str]) -> str | None:
     name, again = grade_id(cell), "mark it again in formgrader"
-    if (mark.score or 0) > points(cell):
+    if (mark.score or 0) > points(cell) + mark.extra:
         return f"{name} has {number(mark.score)} of {number(points(cell))} points: {again}"
     if mark.to_review:
         return f"the work or its points have changed since {name} was marked by hand: {again}"
-    if name in unsound and mark.score == 0 and not mark.by_hand:
-        return f"the model answer fails {name} too: mend it in source/, or mark it in formgrader"
+    if name in doubts and (mark.score or 0) < points(cell) + mark.extra and not mark.by_hand:
+        return f"{doubts[name]}, or mark it in formgrader"
     return None

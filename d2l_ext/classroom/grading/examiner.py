@@ -1,12 +1,10 @@
-"""Run a restored notebook twice: beside a judge for its marks, and alone for its outputs.
+"""Mark a restored notebook, and run it once more, with no secret, for the outputs that are shown.
 
-Only the first run meets a hidden input, and only the second is shown to anyone.
+A test runs beside a judge, and in the same process as the answers. It counts in each way in which
+the model answer passes it.
 """
 
-import base64
-import socket
-from collections.abc import Iterable
-from contextlib import suppress
+import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,195 +14,167 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_output
 
 from d2l_ext.classroom import storage
-from d2l_ext.classroom.assignment import Assignment, grade_id, place_of
-from d2l_ext.classroom.grading.planning import Step, judges_steps, same_for_everyone, steps_for
+from d2l_ext.classroom.assignment import Assignment, grade_id, is_test, place_of, tags
+from d2l_ext.classroom.course import Course
+from d2l_ext.classroom.grading.assessment import points
+from d2l_ext.classroom.grading.runs import Outcome, Sandboxes
+from d2l_ext.classroom.grading.steps import Step, judges_steps, steps_for
+from d2l_ext.classroom.grading.verdicts import best, both, may_differ
 from d2l_ext.classroom.restoring import restore
 from d2l_ext.classroom.sandbox import bubblewrap
-from d2l_ext.classroom.sandbox.channel import Channel, Stopped
-from d2l_ext.classroom.sandbox.forks import Forks
-from d2l_ext.classroom.sandbox.limits import Limits
+from d2l_ext.classroom.sandbox.limits import Limits, Walls
+from d2l_ext.classroom.sandbox.pythons import Python
 from d2l_ext.errors import UserError
 
-NOT_RUN = "NotRun"
+Verdicts = dict[str, Outcome]
+_SHARED = "same-for-everyone"
+_UNMARKED = {"for-show", _SHARED}
 
 
-def walls(assignment: Assignment, *private: Path | None) -> list[str]:
+def walls(course: Course, *private: Path | None) -> Walls:
     if obstacle := bubblewrap.obstacle():
         raise UserError(
             f"submitted code cannot be confined: {obstacle}. Or pass --unconfined to "
             "`d2l-ext grade`, to run it with access to your files and network"
         )
-    course = assignment.course
-    secret = [course.root, course.top("source"), course.top("submitted"), *private]
-    return bubblewrap.command(filter(None, secret))
-
-
-def was_run(cell: NotebookNode) -> bool:
-    return not any(output.get("ename") == NOT_RUN for output in cell.get("outputs", ()))
+    return Walls([*filter(None, private), course.root, *map(course.top, ("source", "submitted"))])
 
 
 @dataclass
 class Rehearsal:
     """How the instructor's own answers fared."""
 
-    thorough: bool = False  # every given cell has to run
-    used: dict[str, list[str]] = field(default_factory=dict)  # what each test asks of objects
-    failed: dict[str, str] = field(default_factory=dict)
-    outputs: dict[int, list] = field(default_factory=dict)  # of cells that no answer can change
+    home: Python  # where they fared best
+    together: Verdicts  # the tests that count in the answers' process
+    unproven: set[str]  # those that count nowhere else
+    failed: dict[str, str]
+    lack: str  # a module or file for want of which they do
+    outputs: dict[int, list] = field(default_factory=dict)  # that are the same for everyone
 
 
 class Examiner:
-    def __init__(self, assignment: Assignment, limits: Limits, walls: list[str]) -> None:
-        self._assignment, self._limits = assignment, limits
-        self._judged = {mode: judges_steps(assignment, mode) for mode in (False, True)}
-        public = assignment.imports(assignment.handed_out)
-        secret = assignment.imports(step.judge for step in self._judged[False].values())
-        self.sandboxes = [Forks(lines, limits.megabytes, walls) for lines in (public, secret)]
-        self._students, self._judges = self.sandboxes
-
-    def launch(self) -> None:
-        for sandbox in self.sandboxes:
-            sandbox.launch()
+    def __init__(self, assignment: Assignment, limits: Limits, walls: Walls) -> None:
+        self._assignment, self.sandboxes = assignment, Sandboxes(assignment, limits, walls)
+        self._judged = judges_steps(assignment, _UNMARKED)
+        self._tests = {grade_id(cell): cell for cell in assignment.source.cells if is_test(cell)}
+        self._ordinary = {name for name, c in self._tests.items() if "judge-only" not in tags(c)}
 
     def close(self) -> None:
-        for sandbox in self.sandboxes:
+        for sandbox in self.sandboxes.all:
             sandbox.close()
 
-    def rehearse(self, *, strict: bool = False, thorough: bool = False) -> Rehearsal:
-        """With `strict`, each Reference must also show all of its declared mistakes."""
-        assignment, rehearsal = self._assignment, Rehearsal(thorough)
-        notebook = restore(assignment, nbformat.writes(assignment.source).encode())
-        plan = steps_for(notebook, assignment, self._judged[thorough], {})
-        steps = [replace(step, forgiving=False) for _, step, counts in plan if counts]
-        seconds = max(self._limits.seconds, Limits.seconds)
-        replies, stopped = self._judge(steps, "model", None, seconds, strict)
-        for step, reply in zip(steps, replies, strict=False):
-            name, message = reply["error"] or ("", "")
-            if name in ("ImportError", "ModuleNotFoundError", "MissingFramework"):
-                raise UserError(f"{assignment.path} cannot run here: {message}. No mark changed")
-            if step.test:
-                rehearsal.used[step.test] = reply["used"]
-                rehearsal.failed |= {step.test: f"{name}: {message}"} if name else {}
-        rehearsal.failed |= {s.test: str(stopped) for s in steps[len(replies) :] if s.test}
-        if rehearsal.failed and not thorough:  # a cell that was left out may have mattered
-            return self.rehearse(strict=strict, thorough=True)
-        places = set() if strict else same_for_everyone(assignment)
-        common = [(cell, step) for cell, step, _ in plan if place_of(cell) in places]
-        if not self._show(common):
-            sound = (cell for cell, _ in common if not any("ename" in o for o in cell.outputs))
-            rehearsal.outputs = {place_of(cell): cell.outputs for cell in sound}
-        return rehearsal
+    def rehearse(self, purpose: str = "rehearse") -> Rehearsal:
+        notebook = restore(self._assignment, nbformat.writes(self._assignment.source).encode())
+        tried: list[Rehearsal] = []
+        for python in self.sandboxes.pythons:
+            if all(rehearsal.failed for rehearsal in tried):
+                tried.append(self._rehearse(self._plan(notebook, "model"), python, purpose))
+        model = min(tried, key=lambda rehearsal: (len(rehearsal.failed), rehearsal.lack))
+        shared = [cell for cell in notebook.cells if _SHARED in tags(cell)]
+        if shared and purpose != "release" and not self._show(notebook.cells, model.home, model):
+            model.outputs = {place_of(cell): cell.get("outputs") for cell in shared}
+        return model
 
-    def examine(
-        self, notebook: NotebookNode, student: str, work: bytes, rehearsal: Rehearsal
-    ) -> None:
+    def _rehearse(self, plan: list[Step], python: Python, purpose: str) -> Rehearsal:
+        began, seconds = time.monotonic(), max(self.sandboxes.limits.seconds, Limits.seconds)
+        alone = self._run(self._together(plan, self._ordinary), python, python, purpose, seconds)
+        if self._ordinary == self._tests.keys():  # a test that is far slower apart stays together
+            seconds = seconds / 4 + 2 * (time.monotonic() - began)
+        beside = self._run(_up_to(plan, set(self._tests)), python, python, purpose, seconds)
+        together = {name: verdict for name, verdict in alone.items() if not verdict.error}
+        unproven = {name for name in together if beside[name].worth < together[name].worth}
+        failed = {n: v for n, v in (beside | alone).items() if v.error and beside[n].error}
+        lack = min((lack for verdict in failed.values() for lack in verdict.lacks), default="")
+        why = {name: ": ".join(verdict.error) for name, verdict in failed.items()}
+        return Rehearsal(python, together, unproven, why, lack)
+
+    def examine(self, notebook: NotebookNode, student: str, work: bytes, model: Rehearsal) -> None:
         """Fill in the outputs. The hidden inputs follow from who handed in which file."""
-        facts = notebook.metadata.d2l_ext
-        facts.update(work=storage.digest(work), unsound=sorted(rehearsal.failed))
-        who = student + facts.work
-        plan = steps_for(
-            notebook, self._assignment, self._judged[rehearsal.thorough], rehearsal.outputs
-        )
-        judged = [(cell, step) for cell, step, counts in plan if counts]
-        seconds = self._limits.seconds
-        replies, stopped = self._judge([step for _, step in judged], who, rehearsal, seconds)
-        for (cell, step), reply in zip(judged, replies, strict=False):
-            cell.outputs = _verdict(cell, **reply) if step.test else []
-        shown = [(cell, step) for cell, step, _ in plan]
-        unfinished = judged[len(replies) :]
-        if unfinished:
-            stopped = _where(stopped, unfinished[0][0])
-            del shown[next(i for i, (cell, _) in enumerate(shown) if cell is unfinished[0][0]) :]
-        for cell, _ in unfinished:
-            cell.outputs = [_error(NOT_RUN, str(stopped))]
-        facts.stopped = self._show(shown) or stopped
+        if model.lack:
+            raise UserError(f"{self._assignment.path} cannot find {model.lack}. No mark changed")
+        facts, pythons = notebook.metadata.d2l_ext, self.sandboxes.pythons
+        facts.update(work=storage.digest(work), doubts={})
+        plan, stopped = self._plan(notebook, student + facts.work), None
+        tries = {model.home: self._try(plan, model.home, model)}
+        for python in pythons:
+            so_far = ({tried: each[name] for tried, each in tries.items()} for name in self._tests)
+            if python not in tries and any(may_differ(python, verdicts) for verdicts in so_far):
+                tries[python] = self._try(plan, python, model)
+        for step in (step for step in plan if step.test):
+            name, verdict = step.name, best([each[step.name] for each in tries.values()], pythons)
+            notebook.cells[step.index].outputs = _outputs(verdict, points(self._tests[name]))
+            if verdict.stopped_at is not None:
+                stopped = verdict.error[1]
+            elif name in model.failed:
+                facts.doubts[name] = f"the model answer fails {name} too: mend it in source/"
+            elif verdict.doubt:
+                facts.doubts[name] = f"the answer to {name} {verdict.doubt}"
+        python = max(tries, key=lambda python: sum(not v.error for v in tries[python].values()))
+        facts.stopped = self._show(notebook.cells[: _end(tries[python])], python, model) or stopped
 
-    def _judge(
-        self,
-        steps: list[Step],
-        who: str,
-        model: Rehearsal | None,
-        seconds: float,
-        strict: bool = False,
-    ) -> tuple[list[dict], str | None]:
-        assignment, replies, cause = self._assignment, [], None
-        lines = {line.strip()[:200] for step in steps for line in step.student.splitlines()}
-        job: dict[str, Any] = {"lines": list(lines - {""}), "rehearsal": strict, "steps": []}
-        for step in steps:
-            seed = storage.digest(assignment.course.seed, who.encode(), step.test.encode())
-            permitted = model and model.used.get(step.test, [])
-            job["steps"].append(vars(step) | {"seed": int(seed[:15], 16), "permitted": permitted})
-        self.launch()
-        (ours, judges), (for_judge, students) = socket.socketpair(), socket.socketpair()
-        with ours, judges, for_judge, students:
-            self._students.start_kernel(students)
-            with suppress(Stopped):  # the judge will find that out
-                Channel(for_judge).send_files(assignment.public_files)
-                Channel(for_judge).send({})
-            self._judges.start_kernel(judges, for_judge)
-            judge = Channel(ours, seconds)
-            try:
-                judge.send_files(assignment.files)
-                judge.send(job)
-                for _ in steps:
-                    if "stopped" in (reply := judge.receive()):
-                        raise Stopped(reply["stopped"])
-                    replies.append(reply)
-            except Stopped as stopped:
-                cause = str(stopped)
-            excess = [sandbox.end_kernel() for sandbox in self.sandboxes]
-        return replies, cause and self._limits.explain(next(filter(None, excess), cause))
+    def _try(self, plan: list[Step], python: Python, model: Rehearsal) -> Verdicts:
+        judged = self._tests.keys() - model.unproven
+        apart = [replace(s, lends=s.lends and s.name in judged) for s in _up_to(plan, judged)]
+        beside = self._run(apart, python, model.home, "mark")
+        # After a stop, the later tests share its verdict: a second wait would tell nothing.
+        verdicts = dict.fromkeys(self._tests, [Outcome(), *beside.values()][-1]) | beside
+        reached = [step for step in plan if (end := _end(beside)) is None or step.index < end]
+        alone = self._run(self._together(reached, set(model.together)), python, model.home, "mark")
+        for step in (step for step in reached if step.name in model.together):
+            own, right = alone[step.name], model.together[step.name]
+            judges = beside[step.name] if step.name in judged else None
+            verdicts[step.name] = both(judges, own, right, step.lends)
+        return verdicts
 
-    def _show(self, cells: Iterable[tuple[NotebookNode, Step]]) -> str | None:
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            self._students.start_kernel(theirs)
-            student, cell, cause = Channel(ours, self._limits.seconds), None, None
-            try:
-                student.send_files(self._assignment.public_files)
-                for cell, step in cells:
-                    if step.student:
-                        student.send({"source": step.student, "forgiving": step.forgiving})
-                        outputs = _outputs(**student.receive())
-                        cell.outputs += [] if step.test else outputs
-            except Stopped as stopped:
-                cause = str(stopped)
-            except (ValueError, TypeError):
-                cause = "death"
-            excess = self._students.end_kernel()
-        return cause and _where(self._limits.explain(excess or cause), cell)
+    def _run(self, plan: list[Step], *how: Any) -> Verdicts:
+        outcomes = zip(plan, self.sandboxes.run(plan, *how), strict=True)
+        return {step.name: outcome for step, outcome in outcomes if step.test}
+
+    def _plan(self, notebook: NotebookNode, who: str) -> list[Step]:
+        plan = steps_for(notebook.cells, self._assignment, self._judged, _UNMARKED)
+        for step in (step for step in plan if step.test):
+            seed = storage.digest(self._assignment.course.seed, who.encode(), step.name.encode())
+            step.seed = int(seed[:15], 16)
+        return plan
+
+    def _together(self, plan: list[Step], tests: set[str]) -> list[Step]:
+        """With the ordinary tests moved into the student's process, and nothing for the judge."""
+        return [
+            replace(step, student=step.judge, judge="")
+            if step.name in self._ordinary
+            else replace(step, judge="", test=False, seed=None)
+            for step in _up_to(plan, tests)
+        ]
+
+    def _show(self, cells: list[NotebookNode], python: Python, model: Rehearsal) -> str | None:
+        """Fill in the outputs of all but the tests. Returns why the run stopped, if it did."""
+        plan = steps_for(cells, self._assignment, {}, {_SHARED} if model.outputs else set())
+        outcomes = self.sandboxes.run(plan, python, model.home, "show")
+        for cell in (cell for cell in cells if model.outputs.get(place_of(cell))):
+            cell.outputs = model.outputs[place_of(cell)]
+        for step, outcome in zip(plan, outcomes, strict=True):
+            if outcome.stopped_at is not None:
+                return outcome.error[1]
+            if step.name not in self._tests:
+                cells[step.index].outputs = _outputs(outcome)
+        return None
 
 
-def _where(cause: str | None, cell: NotebookNode | None) -> str:
-    name = cell and grade_id(cell)
-    return f"{cause} in " + (f"cell {name}" if name else "a cell without a name")
+def _up_to(plan: list[Step], tests: set[str]) -> list[Step]:
+    return plan[: max((i + 1 for i, step in enumerate(plan) if step.name in tests), default=0)]
 
 
-def _verdict(cell: NotebookNode, error: Any, points: float | None, **_: Any) -> list[NotebookNode]:
-    if error:
-        return [_error(*error)]
-    if points is None or not points >= 0:
-        return []
-    text = str(min(points, cell.metadata.nbgrader.points))
-    return [new_output("execute_result", {"text/plain": text}, execution_count=None)]
+def _end(verdicts: Verdicts) -> int | None:
+    return next((v.stopped_at for v in verdicts.values() if v.stopped_at is not None), None)
 
 
-def _outputs(text: str, pictures: list[str], error: list[str] | None) -> list[NotebookNode]:
-    outputs = [new_output("stream", text=_clean(text))] if text else []
-    for picture in pictures:
-        data = {"image/png": base64.b64encode(base64.b64decode(picture)).decode()}
-        outputs.append(new_output("display_data", data))
-    if error:
-        name, message, line = map(str, error)
-        message = f"{message}\nin the line: {line}".strip() if line else message
-        outputs.append(_error("Error" if name == NOT_RUN else name, message))
+def _outputs(outcome: Outcome, most: float = 0) -> list[NotebookNode]:
+    outputs = [new_output("stream", text=outcome.text)] if outcome.text else []
+    outputs += (new_output("display_data", {"image/png": png}) for png in outcome.pictures)
+    if error := outcome.error:
+        trace = [": ".join(error)]
+        outputs.append(new_output("error", ename=error[0], evalue=error[1], traceback=trace))
+    elif outcome.points is not None:
+        credit = {"text/plain": str(min(outcome.points, most))}
+        outputs.append(new_output("execute_result", credit, execution_count=None))
     return outputs
-
-
-def _error(name: str, message: str) -> NotebookNode:
-    name, message = _clean(name), _clean(message)
-    return new_output("error", ename=name, evalue=message, traceback=[f"{name}: {message}"])
-
-
-def _clean(text: str) -> str:
-    return str(text).encode(errors="replace").decode()

@@ -16,8 +16,10 @@ from d2l_ext.classroom.assignment import grade_id, place_of
 from d2l_ext.classroom.course import TEMPLATES
 from d2l_ext.classroom.grading.assessment import Result, max_score, number, points
 from d2l_ext.classroom.grading.marks import Sheet
-from d2l_ext.classroom.restoring import DELETED, ELSEWHERE, LONGEST_RENDERED, _without_tags
-from d2l_ext.lessons.pages import MATHML_ATTRIBUTES, MATHML_TAGS, mathml, maths_style, prose_parser
+from d2l_ext.classroom.restoring import DELETED, ELSEWHERE
+from d2l_ext.lessons.disarming import LONGEST_RENDERED, disarmed
+from d2l_ext.lessons.formulas import MATHML_ATTRIBUTES, MATHML_TAGS, mathml, maths_style
+from d2l_ext.lessons.pages import prose_parser
 
 _PICTURE = re.compile(r"data:image/(?:png|jpeg|gif|webp);base64,[\w+/=]+|attachment:[^)\n]+")
 _TAGS = {*nh3.ALLOWED_TAGS, *MATHML_TAGS.split()} - {"wbr"}
@@ -74,11 +76,11 @@ def page(
         student=student,
         result=result,
         max_score=max_score(notebook) if notebook else None,
-        parts=list(_parts(notebook, sheet)) if notebook else [],
+        parts=list(parts(notebook, sheet)) if notebook else [],
     )
 
 
-def _parts(notebook: NotebookNode, sheet: Sheet) -> Iterator[dict[str, Any]]:
+def parts(notebook: NotebookNode, sheet: Sheet) -> Iterator[dict[str, Any]]:
     heading = ""
     for cell in notebook.cells:
         given = "d2l_ext" in cell.metadata and not is_solution(cell)
@@ -99,7 +101,7 @@ def _parts(notebook: NotebookNode, sheet: Sheet) -> Iterator[dict[str, Any]]:
             "errors": [_hint(output) for output in outputs if output.output_type == "error"],
             "mark": sheet.marks.get(name),
             "points": points(cell),
-            "comment": _prose(_without_tags(sheet.comments.get(name) or ""), keep_lines=True),
+            "comment": _prose(disarmed(sheet.comments.get(name) or ""), keep_lines=True),
         }
 
 

@@ -19,7 +19,7 @@ from sqlalchemy import insert, select, update
 
 from d2l_ext.classroom.assignment import Assignment, grade_id
 from d2l_ext.classroom.course import LOG
-from d2l_ext.classroom.grading.examiner import was_run
+from d2l_ext.classroom.grading.runs import NOT_RUN
 from d2l_ext.errors import UserError
 
 
@@ -28,6 +28,7 @@ class Mark:
     score: float | None  # None until someone marks it
     to_review: bool  # marked by hand, and the work or its points have changed since
     by_hand: bool
+    extra: float = 0  # the part of the score that was given as extra credit
 
 
 @dataclass
@@ -37,6 +38,11 @@ class Sheet:
     marks: dict[str, Mark] = field(default_factory=dict)
     comments: dict[str, str] = field(default_factory=dict)
     late_penalty: float = 0
+
+
+def auto_score(cell: NotebookNode) -> float | None:
+    was_run = not any(output.get("ename") == NOT_RUN for output in cell.get("outputs", ()))
+    return determine_grade(cell)[0] if is_grade(cell) and was_run else None
 
 
 class Marks:
@@ -105,11 +111,11 @@ class Marks:
         sheets: dict[str, Sheet] = defaultdict(Sheet)
         grade, penalty = api.Grade, api.SubmittedNotebook.late_submission_penalty
         columns = (grade.score, grade.auto_score, grade.manual_score, grade.needs_manual_grade)
-        rows = self._all(grade, *columns, penalty)
-        for student, name, score, auto, manual, flagged, late in rows:
+        rows = self._all(grade, *columns, grade.extra_credit, penalty)
+        for student, name, score, auto, manual, flagged, extra, late in rows:
             marked = auto is not None or manual is not None
             by_hand = manual is not None
-            mark = Mark(score if marked else None, flagged and by_hand, by_hand)
+            mark = Mark(score if marked else None, flagged and by_hand, by_hand, extra or 0)
             sheets[student].marks[name] = mark
             sheets[student].late_penalty = late or 0
         for student, name, comment in self._all(api.Comment, api.Comment.comment):
@@ -119,7 +125,7 @@ class Marks:
     def _save_grade(
         self, cell: NotebookNode, sheet: str, new_work: bool, was: float | None
     ) -> None:
-        score = determine_grade(cell)[0] if is_grade(cell) and was_run(cell) else None
+        score = auto_score(cell)
         key = self._ensure(api.Grade, cell_id=self._graded[grade_id(cell)], notebook_id=sheet)
         manual, flagged = self._db.execute(
             select(api.Grade.manual_score, api.Grade.needs_manual_grade).where(api.Grade.id == key)

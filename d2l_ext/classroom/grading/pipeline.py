@@ -1,15 +1,15 @@
 """From a download to scores, feedback and the LMS's import file."""
 
-import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+import filelock
 import joblib
 
 from d2l_ext.classroom import storage
-from d2l_ext.classroom.assignment import Assignment
+from d2l_ext.classroom.assignment import Assignment, notebooks_of
 from d2l_ext.classroom.course import Course
 from d2l_ext.classroom.grading import feedback
 from d2l_ext.classroom.grading.assessment import Result, assess
@@ -21,7 +21,7 @@ from d2l_ext.classroom.lms import roster
 from d2l_ext.classroom.lms.collecting import collect, enrol_collected
 from d2l_ext.classroom.lms.downloads import UnusableError, file_entry
 from d2l_ext.classroom.lms.register import Register
-from d2l_ext.classroom.sandbox.limits import Limits
+from d2l_ext.classroom.sandbox.limits import Limits, Walls
 from d2l_ext.errors import UserError
 
 
@@ -37,65 +37,70 @@ def grade(
 ) -> list[str]:
     """Grade everyone who has ever submitted the assignment; returns lines for the instructor."""
     course = Course.open(root)
-    assignment = Assignment(course, name)
-    confinement = walls(assignment, download, roster_file) if confined else []
+    notebooks = notebooks_of(course, name)
+    confinement = walls(course, download, roster_file) if confined else Walls()
     people = roster.read_roster(roster_file) if roster_file else None
     collected = download.resolve() == course.top("submitted").resolve()
     if course.root.is_relative_to(download.resolve()):
         raise UserError(f"{download} holds the course itself; name the submissions' own folder")
-    with _alone(assignment), course.gradebook() as gradebook:
-        marks, register = Marks(assignment, gradebook), Register(assignment)
-        fates = None if collected else collect(assignment, register, download)
-        enrol_collected(assignment, register)
-        register.roster = register.roster if people is None else people
-        if register.roster:
-            roster.match(register.students.values(), register.roster)
-        grader = Autograder(assignment, marks)
-        grader.update(
-            (key for key in register.students if assignment.file("submitted", key).exists()),
-            partial(Examiner, assignment, limits, confinement),
-            jobs or joblib.cpu_count(),
-        )
-        marks.introduce({key: student.name for key, student in register.students.items()})
-        marks.charge_for_lateness()
-        results = _write_feedback(assignment, register, marks.sheets(), grader.unreadable)
-        return [
-            f"{name}: ran {grader.ran}, {grader.unchanged} unchanged",
-            *(f"The model answer fails {t}. {why}" for t, why in grader.rehearsal.failed.items()),
-            *Reports(assignment, register, results).write(fates),
-            f"Feedback: {assignment.file('feedback', 'STUDENT', '.html')}",
-        ]
+    with _alone(course, name), course.gradebook() as gradebook:
+        books = [Marks(notebook, gradebook) for notebook in notebooks]
+        registers = list(map(Register, notebooks))
+        fates = None if collected else collect(registers, download)
+        told, results = [], dict[str, Result]()
+        for register in registers:
+            enrol_collected(register)
+        for notebook, marks, register in zip(notebooks, books, registers, strict=True):
+            register.roster = register.roster if people is None else people
+            if register.roster:
+                roster.match(register.students.values(), register.roster)
+            grader = Autograder(notebook, marks)
+            grader.update(
+                (key for key in register.students if notebook.file("submitted", key).exists()),
+                partial(Examiner, notebook, limits, confinement),
+                jobs or joblib.cpu_count(),
+            )
+            marks.introduce({key: student.name for key, student in register.students.items()})
+            marks.charge_for_lateness()
+            for key, result in _write_feedback(register, marks.sheets(), grader.unreadable):
+                results[key] = results[key] + result if key in results else result
+            register.save()
+            told.append(f"{notebook.notebook_name}: ran {grader.ran}, {grader.unchanged} unchanged")
+            told += (f"The model answer fails {test}. {why}" for test, why in grader.failed.items())
+        told += Reports(registers, results).write(fates)
+        return [*told, f"Feedback: {course.folder('feedback', name, 'STUDENT')}"]
 
 
 @contextmanager
-def _alone(assignment: Assignment) -> Iterator[None]:
-    assignment.course.records.mkdir(exist_ok=True)
-    with (assignment.course.records / f"{assignment.name}.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise UserError(f"another command is grading {assignment.name} already") from error
-        yield
+def _alone(course: Course, name: str) -> Iterator[None]:
+    try:
+        with filelock.FileLock(course.records / f"{name}.lock", timeout=0):
+            yield
+    except filelock.Timeout as error:
+        raise UserError(f"another command is grading {name} already") from error
 
 
 def _write_feedback(
-    assignment: Assignment, register: Register, sheets: dict[str, Sheet], unreadable: dict[str, str]
-) -> dict[str, Result]:
-    results = {}
+    register: Register, sheets: dict[str, Sheet], unreadable: dict[str, str]
+) -> Iterator[tuple[str, Result]]:
+    assignment = register.assignment
     for key, student in register.students.items():
         notebook, sheet = None, sheets.get(key, Sheet())
         if not (path := assignment.file("submitted", key)).exists():
-            missing = f"there is no {path.relative_to(assignment.course.root)}"
-            results[key] = Result(None, student.problem or "no notebook was found", [missing])
+            missing = [f"there is no {path.relative_to(assignment.course.root)}"]
+            result = Result(None, student.problem or "no notebook was found", missing)
+            others = (other.file("submitted", key) for other in assignment.siblings)
+            if not student.file and any(map(Path.exists, others)):
+                result = Result(0, f"{path.name} was not handed in", missing)
         elif key in unreadable:
-            results[key] = Result(None, unreadable[key])
+            result = Result(None, unreadable[key])
         else:
             notebook = load_autograded(assignment, key)
-            results[key] = assess(notebook, sheet)
-        html = feedback.page(assignment.name, student.name or key, results[key], notebook, sheet)
+            result = assess(notebook, sheet)
+        html = feedback.page(assignment.notebook_name, student.name or key, result, notebook, sheet)
         storage.write(assignment.file("feedback", key, ".html"), html.encode())
         _copy_receipts(assignment, key)
-    return results
+        yield key, result
 
 
 def _copy_receipts(assignment: Assignment, student: str) -> None:

@@ -4,10 +4,10 @@ import csv
 import io
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 from d2l_ext.classroom import storage
-from d2l_ext.classroom.assignment import Assignment
 from d2l_ext.classroom.grading.assessment import Result, max_score, number
 from d2l_ext.classroom.lms import uploads
 from d2l_ext.classroom.lms.collecting import NO_STUDENT, USED, Fate
@@ -19,13 +19,14 @@ _NAMED_AT_MOST = 10
 class Reports:
     """Each method writes a table, and yields what the instructor should be told of it."""
 
-    def __init__(
-        self, assignment: Assignment, register: Register, results: dict[str, Result]
-    ) -> None:
-        self._assignment, self._register = assignment, register
+    def __init__(self, registers: list[Register], results: dict[str, Result]) -> None:
+        self._register, self._assignment = registers[0], registers[0].assignment
         self._keys = sorted(results)
-        self._results = [(register.students[key], results[key]) for key in self._keys]
-        self._out_of = number(max_score(assignment.master))
+        # As known from a notebook that they did hand in.
+        known = ([register.students[key] for register in registers] for key in self._keys)
+        students = (max(records, key=lambda student: bool(student.file)) for records in known)
+        self._results = list(zip(students, map(results.__getitem__, self._keys), strict=True))
+        self._out_of = number(sum(max_score(part.master) for part in self._assignment.siblings))
 
     def write(self, fates: list[Fate] | None) -> list[str]:
         remarks = self._remarks()
@@ -82,7 +83,7 @@ class Reports:
         # An empty cell could erase a grade in the LMS, so work without a sure mark has no row.
         name, roster = self._assignment.name, self._register.roster
         marked = [
-            (student, number(result.score), self._assignment.file("feedback", key, ".html"))
+            (student, number(result.score), key)
             for key, (student, result) in zip(self._keys, self._results, strict=True)
             if student.lms == lms and result.score is not None and not result.doubts
         ]
@@ -99,7 +100,9 @@ class Reports:
                 yield f"  {who} in the roster: is it the right one? Or enter them by hand."
             yield from _some([f"{who}: left out" for who in unsure], len(unsure) * bool(scores))
         archive = self._path(f"-{lms}-feedback").with_suffix(".zip")
-        uploads.pack_feedback(archive, name, ((student, page) for student, _, page in marked))
+        parts = product(marked, self._assignment.siblings)
+        pages = ((who, part.file("feedback", key, ".html")) for (who, _, key), part in parts)
+        uploads.pack_feedback(archive, pages)
         yield f"To upload as feedback: {archive}"
 
     def _files(self, fates: list[Fate]) -> Iterator[str]:

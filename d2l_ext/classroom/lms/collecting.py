@@ -4,11 +4,12 @@ import io
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from d2l_ext.classroom import storage
-from d2l_ext.classroom.assignment import Assignment
+from d2l_ext.classroom.assignment import Assignment, grade_id
 from d2l_ext.classroom.lms.downloads import Entry, UnusableError, file_entry, open_download, unzip
 from d2l_ext.classroom.lms.filenames import FOLDERS, Sender, is_clutter, senders
 from d2l_ext.classroom.lms.register import Register, Student
@@ -43,7 +44,8 @@ class _Candidate:
         return (self.worked_on, self.sender.attempt or 0, self.entry.modified, number)
 
 
-def collect(assignment: Assignment, register: Register, download: Path) -> list[Fate]:
+def collect(registers: list[Register], download: Path) -> list[Fate]:
+    """There is a register for each of the assignment's notebooks."""
     with open_download(download) as entries:
         owners = senders(entries, zipped=download.is_file())
         if not owners:
@@ -51,39 +53,43 @@ def collect(assignment: Assignment, register: Register, download: Path) -> list[
                 f"found no student in {download}: it should be a Canvas, Moodle or Brightspace "
                 "download, or hold one folder for each student"
             )
-        sent: dict[str, list[tuple[Entry, Sender]]] = defaultdict(list)
-        for entry, sender in owners.items():
-            sent[register.enrol(sender)].append((entry, sender))
-        fates = [
-            Fate(entry.name, "", _CLUTTER if is_clutter(entry) else entry.refusal or NO_STUDENT)
+        sent: dict[tuple[Register, str], list[tuple[Entry, Sender]]] = defaultdict(list)
+        for register, (entry, sender) in product(registers, owners.items()):
+            sent[register, register.enrol(sender)].append((entry, sender))
+        fates = {
+            entry.name: ("", _CLUTTER if is_clutter(entry) else entry.refusal or NO_STUDENT)
             for entry in entries
             if entry not in owners and entry.parts[-1]
-        ]
+        }
         found_any = False
-        for key, files in sent.items():
-            student = register.students[key]
+        for (register, key), files in sent.items():
+            student, path = register.students[key], register.assignment.file("submitted", key)
             if student.lms == "moodle" and download.is_file():  # only its zip says when it was made
                 when = int(max(entry.modified for entry, _ in files))
                 files = [(entry, replace(sender, attempt=when)) for entry, sender in files]
-            candidates, others = _examine(assignment, files)
-            outcomes = _take_latest(assignment.file("submitted", key), student, candidates, others)
-            fates += (Fate(e.name, student.label, outcome) for e, outcome in outcomes.items())
+            candidates, others = _examine(register.assignment, files)
+            for entry, outcome in _take_latest(path, student, candidates, others).items():
+                if entry not in others or entry.name not in fates:
+                    fates[entry.name] = (student.label, outcome)
             found_any |= bool(candidates)
-    if not found_any and len(sent) > 1:
-        raise UserError(f"{download} holds no copy of {assignment.name}; is it the right download?")
-    register.save()
-    return sorted(fates, key=lambda fate: fate.file)
+    if not found_any and len(sent) > len(registers):
+        name = registers[0].assignment.name
+        raise UserError(f"{download} holds no copy of {name}; is it the right download?")
+    for register in registers:
+        register.save()
+    return [Fate(file, *fate) for file, fate in sorted(fates.items())]
 
 
-def enrol_collected(assignment: Assignment, register: Register) -> None:
+def enrol_collected(register: Register) -> None:
     """Add those whose work came by `nbgrader collect`, or was put in submitted/ by hand."""
-    top = assignment.course.top("submitted")
+    assignment, top = register.assignment, register.assignment.course.top("submitted")
     for key in sorted(folder.name for folder in top.glob("[!.]*")):
         path = assignment.file("submitted", key)
         if not path.parent.is_dir():
             continue
         student = register.students.setdefault(key, Student(key))
-        notebooks = sorted(path.parent.glob("*.ipynb"))
+        taken = {other.file("submitted", key) for other in assignment.siblings} - {path}
+        notebooks = sorted(set(path.parent.glob("*.ipynb")) - taken)
         if notebooks and notebooks != [path]:
             files = [(file_entry(file, top), Sender(FOLDERS, key)) for file in notebooks]
             _take_latest(path, student, *_examine(assignment, files))
@@ -111,23 +117,32 @@ def _examine(
                 others[entry] = "a zip; its files are listed separately"
             elif Path(name).suffix in ("", ".ipynb", ".json", ".txt"):  # as browsers rename them
                 content = entry.read()
-                worked_on = _differs_from_handout(assignment, content)
+                worked_on = _differs_from_handout(assignment, name, content)
                 candidates.append(_Candidate(entry, sender, content, worked_on))
             else:
                 others[entry] = _NOT_A_NOTEBOOK
         except WrongNotebookError as error:
             others[entry] = str(error)
         except (UnreadableError, UnusableError) as error:
-            if ".ipynb" in name:
+            named = [other for other in assignment.siblings if other.notebook_name.lower() in name]
+            if ".ipynb" in name and assignment in (named or [assignment]):
                 candidates.append(_Candidate(entry, sender, content, True, fault=str(error)))
             else:
                 others[entry] = str(error) if isinstance(error, UnusableError) else _NOT_A_NOTEBOOK
     return candidates, others
 
 
-def _differs_from_handout(assignment: Assignment, content: bytes) -> bool:
+def _differs_from_handout(assignment: Assignment, name: str, content: bytes) -> bool:
     cells = read_cells(content)
     sort_cells(assignment, cells)  # refuses another assignment's notebook
+
+    def likeness(other: Assignment) -> tuple:
+        marks = {*other.handed_out, *filter(None, map(grade_id, other.master.cells))}
+        shared = marks & {text for cell in cells for text in (cell.source, cell.grade_id)}
+        return len(shared), -len(marks), other.notebook_name.lower() in name
+
+    if max(assignment.siblings, key=likeness) is not assignment:
+        raise WrongNotebookError(f"it is another of {assignment.name}'s notebooks")
     return [cell.source for cell in cells] != assignment.handed_out
 
 

@@ -1,4 +1,4 @@
-"""What is remembered about an assignment's students between one download and the next."""
+"""What is remembered about each student's copy of a notebook between one download and the next."""
 
 import re
 from dataclasses import asdict, dataclass, field
@@ -37,7 +37,9 @@ class Student:
 
 class Register:
     def __init__(self, assignment: Assignment) -> None:
-        self._path = assignment.course.records / "assignments" / f"{assignment.name}.json"
+        further = "" if assignment is assignment.siblings[0] else f"/{assignment.notebook_name}"
+        self.assignment = assignment
+        self._path = assignment.course.records / "assignments" / f"{assignment.name}{further}.json"
         record = storage.load_record(self._path)
         self.students = {key: Student(**kept) for key, kept in record.get("students", {}).items()}
         self.reports: dict[str, str] = record.get("reports", {})  # digests, to notice edits

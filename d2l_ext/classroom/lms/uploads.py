@@ -45,12 +45,12 @@ def _brightspace(name: str, out_of: str, scores: Scores) -> Rows:
 TABLES = {"canvas": _canvas, "moodle": _moodle, "brightspace": _brightspace}
 
 
-def pack_feedback(path: Path, name: str, pages: Iterable[tuple[Student, Path]]) -> None:
+def pack_feedback(path: Path, pages: Iterable[tuple[Student, Path]]) -> None:
     partial = path.with_name(f".{path.name}.partial")
     with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for student, page in pages:
             for prefix in _addresses(student):
-                archive.write(page, f"{prefix}{name}-feedback.html")
+                archive.write(page, f"{prefix}{page.stem}-feedback.html")
     partial.replace(path)
 
 

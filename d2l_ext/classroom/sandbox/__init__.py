@@ -1,5 +1,5 @@
 """Run a submission in one sandbox, and its tests in another.
 
 `forks` starts a `server` inside the walls that `bubblewrap` describes. It forks a `student` or a
-`judge` for each submission. Those two talk over a `link`, which carries only inert `values`.
+`judge` for each run. Those two talk over a `link`, which carries only inert `values`.
 """

@@ -8,34 +8,34 @@ from pathlib import Path
 
 import d2l_ext
 from d2l_ext import resources
+from d2l_ext.classroom.sandbox.pythons import Python, python_at
 
-PYTHON = Path(sys.executable).resolve()
 PACKAGE = Path(d2l_ext.__file__).resolve().parent
 SCRATCH = Path("/dev/shm")  # the one writable folder; multiprocessing needs this one to be
+PROGRAMS = "/programs"  # where `!python` is found
 
 _SYSTEM = ("/usr/bin", "/usr/lib", "/usr/lib64", "/bin", "/lib", "/lib64")
 _LINKER = ("/etc/ld.so.cache", "/etc/alternatives")
 
 
-def library_folders() -> list[Path]:
-    return [Path(p).resolve() for p in sys.path if p.endswith(("site-packages", "dist-packages"))]
-
-
-def command(private: Iterable[Path] = ()) -> list[str]:
+def command(python: Python, private: Iterable[Path] = ()) -> list[str]:
     """The words to put before a program. `private` stays unseen even inside a visible folder."""
     # Never a whole prefix: that may be a home folder, or hold one.
-    prefix = Path(sys.base_prefix).resolve()
-    python = (PYTHON, prefix / "lib", prefix / "lib64", *library_folders())
+    prefix = python.base
+    its_own = (python.program, prefix / "lib", prefix / "lib64", *python.libraries)
     programs = [prefix / "bin"] * (prefix / "conda-meta").is_dir()  # its libraries link to them
-    wanted = (*programs, *map(Path, _SYSTEM + _LINKER), *python, PACKAGE, resources.DATA)
+    wanted = (*programs, *map(Path, _SYSTEM + _LINKER), *its_own, PACKAGE, resources.DATA)
     visible = {path for path in wanted if path.exists()}
-    other_installs = prefix.glob("lib/python*/*-packages/d2l_ext/bundled/notebooks")
+    other_installs = [*prefix.glob("lib/python*/*-packages/d2l_ext/bundled/notebooks")]
+    other_installs += (folder / "d2l_ext/bundled/notebooks" for folder in python.libraries)
     secret = {Path.home(), resources.ROOT, resources.NOTEBOOKS, *other_installs, *private}
     covered = set(_places_seen(secret, visible)) - visible
 
     words = ["bwrap", "--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--as-pid-1"]
     words += ["--die-with-parent", "--new-session", "--proc", "/proc", "--dev", "/dev"]
     words += ["--tmpfs", str(SCRATCH)]
+    for name in ("python", "python3"):
+        words += ["--symlink", str(python.program), f"{PROGRAMS}/{name}"]
     for path in sorted(visible | covered):  # a folder sorts before what it holds
         if path in visible:
             words += ["--ro-bind", str(path), str(path)]
@@ -62,9 +62,9 @@ def obstacle() -> str | None:
     """Why code cannot be confined on this machine, or None if it can."""
     if not shutil.which("bwrap"):
         return "bubblewrap (bwrap) is not installed; grade on Linux, and install it"
-    trial = subprocess.run(
-        [*command(), PYTHON, "-I", "-S", "-c", ""], capture_output=True, text=True, check=False
-    )
+    python = python_at(sys.executable)
+    words = [*command(python), str(python.program), "-I", "-S", "-c", ""]
+    trial = subprocess.run(words, capture_output=True, text=True, check=False)
     if not trial.returncode:
         return None
     return (

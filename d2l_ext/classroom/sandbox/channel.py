@@ -1,9 +1,9 @@
-"""Lines of JSON over a socket, with limits on how long and how much."""
+"""Messages in JSON, with limits on how long and how much."""
 
 import base64
 import json
-import socket
 import time
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +15,24 @@ class Stopped(BaseException):
 
 
 class Channel:
-    def __init__(self, connection: socket.socket, seconds: float | None = None) -> None:
-        self._socket, self._buffer = connection, bytearray()
-        self._deadline = seconds and time.monotonic() + seconds
+    def __init__(self, connection: Connection, seconds: float | None = None) -> None:
+        self._connection, self._deadline = connection, seconds and time.monotonic() + seconds
         self.room = NOTEBOOK_OUTPUT_BYTES
 
     def send(self, message: Any) -> None:
-        self._in_time(self._socket.sendall, json.dumps(message).encode() + b"\n")
+        try:
+            self._connection.send_bytes(json.dumps(message).encode())
+        except OSError as error:
+            raise Stopped("death") from error
 
     def receive(self) -> dict[str, Any]:
-        searched = 0
-        while (end := self._buffer.find(b"\n", searched)) < 0:
-            searched = len(self._buffer)
-            self._buffer += (chunk := self._in_time(self._socket.recv, 2**16))
-            self.room -= len(chunk)
-            if not chunk or self.room < 0:
-                raise Stopped("output" if chunk else "death")
-        line, self._buffer = self._buffer[:end], self._buffer[end + 1 :]
         try:
-            return dict(json.loads(line))
-        except (ValueError, TypeError, RecursionError) as error:
-            raise Stopped("death") from error
+            if self._deadline and not self._connection.poll(self._deadline - time.monotonic()):
+                raise Stopped("time")
+            self.room -= len(message := self._connection.recv_bytes(self.room))
+            return dict(json.loads(message))
+        except (OSError, EOFError, ValueError, TypeError, RecursionError) as error:
+            raise Stopped("output" if type(error) is OSError else "death") from error
 
     def send_files(self, files: dict[str, bytes]) -> None:
         self.send({name: base64.b64encode(content).decode() for name, content in files.items()})
@@ -45,13 +42,3 @@ class Channel:
         for name, content in self.receive().items():
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_bytes(base64.b64decode(content))
-
-    def _in_time(self, operation: Any, argument: Any) -> Any:
-        try:
-            if self._deadline:
-                if (left := self._deadline - time.monotonic()) <= 0:
-                    raise TimeoutError
-                self._socket.settimeout(left)
-            return operation(argument)
-        except OSError as error:
-            raise Stopped("time" if isinstance(error, TimeoutError) else "death") from error

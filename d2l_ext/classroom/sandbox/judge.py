@@ -1,44 +1,47 @@
 """The process in which tests run. It holds the secrets, and runs no code of a student's."""
 
-import socket
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import combinations, islice
-from numbers import Real
-from random import Random
-from types import FunctionType, MethodType
+from multiprocessing.connection import Connection
+from types import FunctionType
 from typing import Any
 
-from numpy.random import Generator, RandomState
-
 from d2l_ext import backends
-from d2l_ext.checks.failure import CheckFailed, describe
+from d2l_ext.checks.failure import CheckFailed
 from d2l_ext.checks.grader_hooks import OCCASION
+from d2l_ext.classroom.sandbox import disclosure
 from d2l_ext.classroom.sandbox.channel import Channel, Stopped
-from d2l_ext.classroom.sandbox.limits import CELL_CHARACTERS
-from d2l_ext.classroom.sandbox.link import HARMLESS, OPERATORS, Link, Remote
-from d2l_ext.classroom.sandbox.shell import Shell
+from d2l_ext.classroom.sandbox.link import Link
+from d2l_ext.classroom.sandbox.shell import Shell, as_points
 
 MOST_MIXTURES = 7  # of the student's functions with the model's: all there are for three
 
 
 class Judge(Link):
-    """Follows the steps of `grading.planning`, and reports on each to the grader."""
+    """Follows the `grading.steps`, and reports on each to the grader.
 
-    def __init__(self, shell: Shell, grader: socket.socket, student: socket.socket) -> None:
+    Its purpose is to "mark" work, to "show" its outputs, or to "rehearse" the model's. At a
+    "release" it rehearses, and each Reference must also show all of its declared mistakes.
+    """
+
+    def __init__(self, shell: Shell, grader: Connection, student: Connection) -> None:
         super().__init__(Channel(student))
         self._grader, self._shell, self._names = Channel(grader), shell, shell.user_ns
-        self._given: set[str] = set()
-        self._functions: dict[str, Any] = {}  # the student's, as their process has them now
         self._stand_ins: dict[str, Any] = {}
         self._replaced: dict[str, Any] = {}
-        self._used: set[str] = set()
-        self._stood_in: set[str] = set()
+        self._stood_in: set[str] = set()  # in this test, or in any cell that is no test
+        # Each error in the student's code, and what it was for want of: all, and since a test.
+        self._troubles: list[tuple[str, str]] = []
+        self._recent: list[tuple[str, str]] = []
 
     def work(self) -> None:
         self._grader.receive_files()
         job = self._grader.receive()
-        self._lines, OCCASION.rehearsal = set(job["lines"]), job["rehearsal"]
+        self._written = "\n".join(step["student"] for step in job["steps"] if step["own"])
+        self._purpose = job["purpose"]
+        self._is_model = self._purpose in ("rehearse", "release")
+        OCCASION.rehearsal = self._purpose == "release"
         try:
             for step in job["steps"]:
                 self._step = step
@@ -48,45 +51,62 @@ class Judge(Link):
         except Exception:  # the student's process has sent nonsense
             self._grader.send({"stopped": "death"})
 
-    def _take_step(self, student: str, forgiving: bool, judge: str, test: str, **_: Any) -> dict:
-        error = self.ask("run", student, forgiving) if student else None
-        if error and error[0] == "MemoryError":
+    def _take_step(self, student: str, own: bool, judge: str, test: bool, **step: Any) -> dict:
+        ran = self.ask("run", student, own, None if judge else step["seed"], OCCASION.rehearsal)
+        if ran["error"] and ran["error"][0] == "MemoryError" and self._purpose != "show":
             raise Stopped("memory")
-        if not test:
-            if judge:
-                self._run(judge)
-                self._given |= set(self._step["gives"])
-            return {"error": error and [str(part) for part in error[:2]]}
-        self._used, self._stood_in = set(), set()
-        judged = self._stand_ins.keys() & self._step["judges"]
-        verdict = self._test(judge, own=judged)
+        if test:
+            return (self._judge(judge) if judge else self._take_their_word(**ran)) | self._causes()
+        if judge:
+            self._run(judge)
+        return {} if self._purpose == "mark" else disclosure.of_cell(**ran)
+
+    def _take_their_word(self, error: Any, points: Any, **ran: Any) -> dict[str, Any]:
+        if error and not self._is_model:
+            error = disclosure.of_students_error(error[0], error[1], self._step["student"])
+        verdict = {"error": error[:2] if error else None, "points": as_points(points)}
+        return verdict | {"complained": bool(ran["complained"]), "library": str(ran["library"])}
+
+    def _causes(self) -> dict[str, list[str]]:
+        # An answer that was never defined may have been lost to an error in any cell above.
+        found = self._troubles if ("NameError", "") in self._recent else self._recent
+        raised = {name for name, _ in found}
+        if "NotImplementedError" in raised:  # a blank
+            raised -= {"NotImplementedError", "NameError"}
+        lacks = {
+            x[:80] if self._is_model or x in self._written else "a file" for _, x in found if x
+        }
+        self._recent = []
+        return {"raised": sorted(raised), "lacks": sorted(lacks)}
+
+    def _judge(self, source: str) -> dict[str, Any]:
+        about, earlier = set(self._step["about"]), set(self._stood_in)
+        judged = self._stand_ins.keys() & about if self._step["lends"] else set(self._stand_ins)
+        self._stood_in.clear()
+        verdict = self._test(source, own=judged)
         # The student's answers may be wrong apart and right together, as on their laptop.
         lent = sorted(self._stood_in)
         mixtures = (some for n in range(len(lent), 0, -1) for some in combinations(lent, n))
         for some in islice(mixtures, MOST_MIXTURES if verdict["error"] else 0):
-            if not (again := self._test(judge, own=judged | set(some)))["error"]:
+            if not (again := self._test(source, own=judged | set(some)))["error"]:
                 verdict = again
                 break
-        if verdict["error"]:
-            self._stand_in_for(set(self._step["lendable"]) - self._stand_ins.keys())
-        return verdict | {"used": sorted(self._used)}
+        if verdict["error"] and self._step["lends"]:
+            self._stand_in_for(about - self._stand_ins.keys())
+        self._stood_in = earlier
+        return verdict | {"helped": bool(lent or earlier)}
 
     def _test(self, source: str, own: set[str]) -> dict[str, Any]:
         """With the student's `own` functions back in place of their stand-ins."""
-        if own:
-            self._bind(own, self._replaced)
+        self._bind(own, self._replaced)
         OCCASION.seed = self._step["seed"]
-        with backends.get("numpy").seeded(self._step["seed"]):
-            value, error = self._run(source)
+        points, error = self._run(source)
         OCCASION.seed = None
-        if own:
-            self._bind(own, self._stand_ins)
-        # As in nbgrader, a last number is partial credit.
-        is_number = isinstance(value, Real) and not isinstance(value, bool)
-        points = float(value) if is_number else None
-        return {"error": None if error is None else _safe_to_show(error), "points": points}
+        self._bind(own, self._stand_ins)
+        shown = None if error is None else disclosure.of_judges_error(error, self._is_model)
+        return {"error": shown, "points": points}
 
-    def _run(self, source: str) -> tuple[Any, BaseException | None]:
+    def _run(self, source: str) -> tuple[float | None, BaseException | None]:
         needs, library = self._step["needs"], self._shell.array_library()
         others = {name for name in backends.NAMES if name != "numpy"}
         self.values.libraries = dict.fromkeys(others, library)
@@ -94,38 +114,22 @@ class Judge(Link):
         for name in needs:
             self._names.pop(name, None)
         self._names.update(fetched)
-        originals = {name: f for name, f in fetched.items() if isinstance(f, Remote | FunctionType)}
-        self._functions = dict(originals)
         outcome = self._shell.run(source)
         if self.stopped:
             raise self.stopped
-        self._follow(originals)
-        self._functions, self.retained = {}, []
         return outcome
-
-    def ask(self, what: str, *operands: Any) -> Any:
-        if what in ("apply", "beside"):
-            self._follow(self._names)
-        return super().ask(what, *operands)
-
-    def _follow(self, names: dict[str, Any]) -> None:
-        """A test may delete or replace one answer, to see whether another calls it."""
-        if changed := [n for n, f in self._functions.items() if names.get(n) is not f]:
-            self._functions.update((name, names.get(name)) for name in changed)
-            self._bind(changed, names)
 
     def _fetch(self, names: Iterable[str]) -> dict[str, Any]:
         return dict(self.ask("fetch", tuple(names), self._shell.array_library()))
 
-    def _bind(self, names: Iterable[str], values: dict[str, Any]) -> None:
-        self.ask("bind", tuple(names), tuple((n, values[n]) for n in names if n in values))
+    def _bind(self, names: set[str], values: dict[str, Any]) -> None:
+        if names:
+            self.ask("bind", tuple(names), tuple((n, values[n]) for n in names & values.keys()))
 
     def _stand_in_for(self, names: set[str]) -> None:
         """Have later answers call the model's functions, which stay here, for these wrong ones."""
-        if not names:
-            return
         model = dict(self._names)
-        for source in self._step["model"]:
+        for source in self._step["model"] if names else ():
             with suppress(Exception):
                 exec(source, model)
         right = {
@@ -133,7 +137,7 @@ class Judge(Link):
         }
         self._replaced |= self._fetch(right)
         self._stand_ins |= right
-        self._bind(right, right)
+        self._bind(set(right), right)
 
     def _noted(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def right_version(*arguments: Any, **keywords: Any) -> Any:
@@ -142,29 +146,11 @@ class Judge(Link):
 
         return right_version
 
-    def permits(self, name: str) -> bool:
-        """An object may be asked only for what the test asks of the model's objects."""
-        self._used.add(name)
-        return self._step["permitted"] is None or name in self._step["permitted"]
-
-    def do_apply(self, target: Any, name: str, arguments: tuple, keywords: tuple) -> Any:
-        if id(target) not in self.exported or name not in HARMLESS | OPERATORS:
-            raise TypeError(name)
-        return super().do_apply(target, name, arguments, keywords)
-
-    def do_getattr(self, target: Any, name: str) -> Any:
-        """Only what is public, of a random generator or of a class that the notebook defines."""
-        is_dice = isinstance(target, Random | Generator | RandomState) and name != "bit_generator"
-        if (is_dice or type(target).__module__ == "__main__") and not name.startswith("_"):
-            return getattr(target, name)
-        raise AttributeError(name)
-
-    def export(self, thing: Any) -> list:
-        if not isinstance(thing, FunctionType | MethodType | Remote):
-            for name in self._given:  # such as a data set: the student has their own copy
-                if self._names.get(name) is thing:
-                    return ["given", name]
-        return super().export(thing)
+    def hear(self, reply: dict[str, Any]) -> None:
+        print(reply["printed"], end="")
+        troubles = [(str(name), disclosure.clean(lack)) for name, lack in reply["troubles"]]
+        self._recent += troubles
+        self._troubles += troubles
 
     def rebuild(self, kinds: list, message: str, line: str = "") -> Exception:
         error = super().rebuild(kinds, message)
@@ -172,16 +158,6 @@ class Judge(Link):
             self.stopped = Stopped("memory")
         if not isinstance(error, CheckFailed):
             # Its message could repeat a hidden input.
-            where = f"\n  in: {line}" if line in self._lines else ""
+            where = f"\n  in: {line}" if line and line in self._written else ""
             error.described = type(error).__name__ + where  # type: ignore[attr-defined]
         return error
-
-
-def _safe_to_show(error: Any) -> tuple[str, str]:
-    name = type(error).__name__
-    if hasattr(error, "described"):
-        return "CheckFailed", f"Your code raised {describe(error)}"
-    if isinstance(error, CheckFailed):
-        return "CheckFailed", str(error)[:CELL_CHARACTERS]
-    public = isinstance(error, NameError | ImportError) or OCCASION.rehearsal
-    return name, str(error) if public else "a test failed"

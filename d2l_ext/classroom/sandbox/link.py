@@ -12,26 +12,16 @@ from d2l_ext.classroom.sandbox.values import Values
 
 # These only fetch. With any other, such as `==`, an object could pass judgement on itself.
 HARMLESS = {f"__{name}__" for name in ("call", "iter", "next", "len", "getitem")}
-OPERATORS = {
-    f"__{name}__"
-    for name in "eq ne lt le gt ge bool str repr float contains setitem instancecheck neg abs "  # noqa: SIM905
-    "add sub mul truediv matmul pow radd rmul".split()
-}
 
 
 class Remote:
     """A function, or anything else that is not data, which stays in the other process."""
 
-    def __init__(self, link: "Link", key: int, name: str, doc: str | None) -> None:
-        vars(self).update(_link=link, _key=key, __name__=name, __doc__=doc)
+    def __init__(self, link: "Link", key: int, name: str) -> None:
+        self._link, self._key, self.__name__ = link, key, name
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not self._link.permits(name):
-            raise AttributeError(name)
-        return self._link.ask("getattr", self, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._link.ask("setattr", self, name, value)
+    def __bool__(self) -> bool:
+        return True
 
     def _relay(self, function: Callable[..., Any], arguments: tuple) -> Any:
         return self._link.ask("beside", function.__module__, function.__name__, self, *arguments)
@@ -39,18 +29,12 @@ class Remote:
 
 def _forwarded(name: str) -> Callable[..., Any]:
     def method(self: Remote, /, *arguments: Any, **keywords: Any) -> Any:
-        if name in HARMLESS or self._link.permits(name):
-            return self._link.ask("apply", self, name, arguments, tuple(keywords.items()))
-        if name == "__contains__":
-            return any(part == arguments[0] for part in self)  # type: ignore[attr-defined]
-        label = f"<{self.__name__}>"
-        plain = {"__bool__": True, "__instancecheck__": False, "__str__": label, "__repr__": label}
-        return plain.get(name, NotImplemented)
+        return self._link.ask("apply", self, name, arguments, tuple(keywords.items()))
 
     return method
 
 
-for _name in HARMLESS | OPERATORS:
+for _name in HARMLESS:
     setattr(Remote, _name, _forwarded(_name))
 
 
@@ -60,7 +44,6 @@ class Link:
     def __init__(self, channel: Channel) -> None:
         self.channel, self.values = channel, Values(type(self).__name__, self.export, self.adopt)
         self.exported: dict[int, Any] = {}
-        self.retained: list[Any] = []  # arguments that a Remote may have kept, and may yet change
         self._remotes: dict[int, Remote] = {}
         self.stopped: Stopped | None = None
 
@@ -68,17 +51,15 @@ class Link:
         try:
             if self.stopped:
                 raise self.stopped
-            self.channel.send({"ask": what, **self.values.pack((operands, *self.retained))})
+            self.channel.send({"ask": what, **self.values.pack(operands)})
             reply = self.serve()
         except Stopped as stopped:
             self.stopped = stopped
             raise
         result = self.values.unpack(reply)[0]
-        sys.stdout.write(reply.get("printed", ""))
+        self.hear(reply)
         if "error" in reply:
             raise self.rebuild(**reply["error"])
-        if what == "apply" and isinstance(result, Remote):
-            self.retained += operands[2:]
         return result
 
     def serve(self) -> dict[str, Any]:
@@ -89,7 +70,7 @@ class Link:
                 return message
             request, result, reply = self.values.unpack(message), None, {}
             try:
-                result = getattr(self, f"do_{message['ask']}")(*request[0])
+                result = getattr(self, f"do_{message['ask']}")(*request)
             except Stopped:
                 raise
             except BaseException as error:
@@ -98,17 +79,17 @@ class Link:
             self.channel.send(reply | self.extras() | self.values.pack((result, request)))
 
     def do_apply(self, target: Any, name: str, arguments: tuple, keywords: tuple) -> Any:
-        if not (method := getattr(type(target), name, None)):
-            if name == "__bool__":
-                return bool(target)
+        is_open = id(target) in self.exported and name in HARMLESS
+        if not (method := is_open and getattr(type(target), name, None)):
             raise TypeError(f"{type(target).__name__} has no {name}")
         return method(target, *arguments, **dict(keywords))
 
-    def permits(self, name: str) -> bool:
-        return True
-
-    def extras(self) -> dict[str, str]:
+    def extras(self) -> dict[str, Any]:
+        """What goes with each reply, for the other side to `hear`."""
         return {}
+
+    def hear(self, reply: dict[str, Any]) -> None:
+        pass
 
     def export(self, thing: Any) -> list:
         if isinstance(thing, Remote):
@@ -116,10 +97,10 @@ class Link:
         self.exported[id(thing)] = thing
         return ["mine", id(thing), str(getattr(thing, "__name__", type(thing).__name__))]
 
-    def adopt(self, whose: str, key: Any, name: str = "", doc: str | None = None) -> Any:
+    def adopt(self, whose: str, key: Any, name: str = "") -> Any:
         if whose == "yours":
             return self.exported[key]
-        return self._remotes.setdefault(key, Remote(self, key, name, doc))
+        return self._remotes.setdefault(key, Remote(self, key, name))
 
     def describe(self, error: BaseException) -> dict[str, Any]:
         kinds = [(kind.__module__, kind.__name__) for kind in type(error).__mro__]

@@ -1,7 +1,8 @@
 """Import the libraries once, then fork a kernel for each submission, watch it and clear up.
 
-In the sandbox this is process 1, which its children can neither signal nor trace. It never
-reads a submission, so no kernel inherits anything from the one before.
+In the sandbox this is process 1, and without one it may be root to its kernels' `user`. Either way
+they can neither signal nor trace it. It never reads a submission, so no kernel inherits anything
+from the one before.
 """
 
 import ctypes
@@ -10,32 +11,41 @@ import io
 import json
 import os
 import random
-import resource
 import select
 import shutil
 import signal
 import socket
+import struct
+import subprocess
 import sys
 import time
 from contextlib import suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 import psutil
 
+from d2l_ext.classroom.sandbox.channel import Stopped
 from d2l_ext.classroom.sandbox.judge import Judge
 from d2l_ext.classroom.sandbox.limits import MEGABYTE, MOST_PROCESSES
 from d2l_ext.classroom.sandbox.shell import Shell
 from d2l_ext.classroom.sandbox.student import Student
 
-_PR_SET_DUMPABLE = 4
+_PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
+_ALLOW, _DENY, _UNEQUAL = 0x7FFF0000, 0x50001, 1  # seccomp's; it denies with EPERM
+_OPEN_TO_ALL = ("/tmp", "/var/tmp", "/run", "/dev/shm", "/dev/mqueue")
 _WATCH_SECONDS = 0.05
 
 
 class Server:
-    def __init__(self, scratch: str, megabytes: int, imports: list[str]) -> None:
-        self._scratch, self._megabytes = Path(scratch), megabytes
+    def __init__(self, scratch: str, megabytes: int, imports: list[str], user: int) -> None:
+        self._scratch, self._megabytes, self._user = Path(scratch), megabytes, user
+        if user:
+            self._scratch.chmod(0o1777)
+            ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            _cut_off()
         self._confined = os.getpid() == 1
         if self._confined:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -47,12 +57,12 @@ class Server:
         self._inheritance = self._what_kernels_inherit()
 
     def serve(self, control: socket.socket) -> None:
-        """Run a kernel until told to end it: a student for one connection, a judge for two."""
+        """Run each kernel until told to end it."""
         control.sendall(b"ready\n")
         while descriptors := socket.recv_fds(control, 1, 2)[1]:
             if not os.fork():
                 control.close()
-                self._become_kernel([socket.socket(fileno=number) for number in descriptors])
+                self._become_kernel(descriptors)
             for number in descriptors:
                 os.close(number)
             excess = self._watch(control)
@@ -60,12 +70,13 @@ class Server:
             control.recv(1)
             control.sendall(json.dumps({"excess": excess, "reusable": reusable}).encode() + b"\n")
 
-    def _become_kernel(self, connections: list[socket.socket]) -> NoReturn:
+    def _become_kernel(self, descriptors: list[int]) -> NoReturn:
         try:
+            import resource  # Windows has none
+
             os.setsid()
             os.dup2(sys.stdout.fileno(), sys.stderr.fileno())  # both now lead nowhere
             signal.signal(signal.SIGINT, signal.default_int_handler)
-            os.chdir(self._scratch)
             allowed = self._megabytes * MEGABYTE
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             resource.setrlimit(resource.RLIMIT_FSIZE, (allowed, allowed))
@@ -73,10 +84,11 @@ class Server:
                 # A backstop for a burst between two looks. It counts untouched pages too.
                 ceiling = psutil.Process().memory_info().data + 2 * allowed
                 resource.setrlimit(resource.RLIMIT_DATA, (ceiling, ceiling))
-            sys.path.append(str(self._scratch))
-            random.seed(0)  # the same marks whichever server runs the notebook
-            np.random.seed(0)
-            (Student if len(connections) == 1 else Judge)(self._shell, *connections).work()
+            if self._user:
+                os.setgroups([])
+                os.setgid(self._user)
+                os.setuid(self._user)
+            _work(self._shell, list(map(Connection, descriptors)), str(self._scratch))
         finally:
             os._exit(0)
 
@@ -98,6 +110,9 @@ class Server:
         """Whether the next kernel would find no trace of this one."""
         if not _end_children():
             return False
+        if self._user:
+            sweep = ["find", *_OPEN_TO_ALL, "-xdev", "-uid", str(self._user), "-delete"]
+            subprocess.run(sweep, stderr=subprocess.DEVNULL, check=False)
         try:
             for path in self._scratch.iterdir():
                 shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
@@ -117,8 +132,23 @@ class Server:
         )
 
 
+def _work(shell: Shell, connections: list[Connection], scratch: str) -> None:
+    """As a student for one connection, and as a judge for two."""
+    os.chdir(scratch)
+    sys.path.append(scratch)
+    random.seed(0)  # the same marks whichever server runs the notebook
+    np.random.seed(0)
+    with suppress(Stopped):
+        (Student if len(connections) == 1 else Judge)(shell, *connections).work()
+
+
+def run_once(connections: list[Connection], scratch: str, settings: dict[str, str]) -> None:
+    os.environ.update(settings)
+    _work(Shell.make(), connections, scratch)
+
+
 def _end_children() -> bool:
-    """Process 1 adopts every orphan, so having no child left means that nothing else runs."""
+    """The server adopts every orphan, so having no child left means that nothing else runs."""
     deadline = time.monotonic() + 2
     while time.monotonic() < deadline:
         for process in psutil.Process().children(recursive=True):
@@ -133,12 +163,25 @@ def _end_children() -> bool:
     return False
 
 
+def _cut_off() -> None:
+    """Deny this process and its children the network, and what the system keeps after them."""
+    seccomp = ctypes.CDLL("libseccomp.so.2")
+    seccomp.seccomp_init.restype = ctypes.c_void_p
+    rules = ctypes.c_void_p(seccomp.seccomp_init(_ALLOW))
+    unless_local = struct.pack("IIQQ", 0, _UNEQUAL, socket.AF_UNIX, 0)
+    for call in b"socket io_uring_setup shmget msgget semget add_key".split():
+        number = seccomp.seccomp_syscall_resolve_name(call)
+        seccomp.seccomp_rule_add_array(rules, _DENY, number, call == b"socket", unless_local)
+    if seccomp.seccomp_load(rules):
+        raise OSError("cannot cut submitted code off from the network")
+
+
 def _preload(imports: list[str]) -> None:
     for statement in imports:
         with suppress(Exception):  # the cell itself will report it
             exec(statement, {})
-    if "mxnet" not in sys.modules:  # then run it as a laptop without MXNet would
-        os.environ["D2L_EXT_BACKEND"] = "numpy"
+    if "mxnet" in sys.modules:  # the assignment asks for it
+        os.environ["D2L_EXT_BACKEND"] = "mxnet"
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         # The first figure loads the backend and the fonts.
         pyplot.subplots()[0].savefig(io.BytesIO(), format="png")
@@ -146,5 +189,5 @@ def _preload(imports: list[str]) -> None:
 
 
 def main() -> NoReturn:
-    Server(**json.loads(sys.argv[2])).serve(socket.socket(fileno=int(sys.argv[1])))
+    Server(**json.loads(os.environ.pop("SERVER"))).serve(socket.socket(fileno=int(sys.argv[1])))
     os._exit(0)  # unloading the libraries would take longer than a submission

@@ -2,7 +2,11 @@
 
 import base64
 import io
+import linecache
 import sys
+import traceback
+from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 from IPython.core.displayhook import DisplayHook
@@ -14,7 +18,7 @@ from d2l_ext.classroom.sandbox.limits import CELL_CHARACTERS, CELL_PICTURE_BYTES
 
 
 class Recording(io.TextIOBase):
-    """A cell's text and pictures, up to the limits. It stands in for stdout and stderr."""
+    """A cell's text and pictures, up to the limits. It stands in for stdout."""
 
     encoding = "utf-8"
 
@@ -51,6 +55,16 @@ class Recording(io.TextIOBase):
 RECORDING = Recording()
 
 
+class _Stderr(io.TextIOBase):
+    encoding = "utf-8"
+
+    def write(self, text: str) -> int:
+        shell = Shell.instance()
+        if text and not shell.complained:
+            shell.complained = not shell.is_own(traceback.walk_stack(sys._getframe()))
+        return RECORDING.write(text)
+
+
 class _Publisher(DisplayPublisher):
     def publish(self, data: dict[str, Any], *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         RECORDING.show(data)
@@ -67,7 +81,16 @@ class _LastValue(DisplayHook):
         RECORDING.show(format_dict)
 
 
+def as_points(value: Any) -> float | None:
+    """To nbgrader, a test's last value is partial credit if it is a number."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return round(float(value), 4) if is_number and 0 <= value < 1e9 else None
+
+
 class Shell(InteractiveShell):
+    complained = False  # the last cell wrote to stderr, and not from the student's code
+    _own_cells: frozenset[str] = frozenset()
+
     @classmethod
     def make(cls) -> "Shell":
         config = Config({"HistoryManager": {"enabled": False}})
@@ -75,13 +98,19 @@ class Shell(InteractiveShell):
             config=config, display_pub_class=_Publisher, displayhook_class=_LastValue
         )
 
-    def run(self, source: str) -> tuple[Any, BaseException | None]:
-        """The last value, and the first error, even if a magic such as %%capture swallowed it."""
+    def run(self, source: str, own: bool = False) -> tuple[float | None, BaseException | None]:
+        """Its points, and its first error, even if a magic such as %%capture swallowed it."""
         self._errors: list[Any] = []
-        sys.stdout = sys.stderr = RECORDING
-        result = self.run_cell(source)
+        sys.stdout, sys.stderr, self.complained = RECORDING, _Stderr(), own
+        known = set(linecache.cache)
+        result = self.run_cell(source, store_history=True)
+        if own:
+            self._own_cells |= {n for n in linecache.cache.keys() - known if "<ipython" in n}
         errors = [*self._errors, result.error_before_exec, result.error_in_exec]
-        return result.result, next((error for error in errors if error is not None), None)
+        return as_points(result.result), next((e for e in errors if e is not None), None)
+
+    def is_own(self, frames: Iterable[tuple[Any, int]]) -> bool:
+        return any(frame.f_code.co_filename in self._own_cells for frame, _ in frames)
 
     def showtraceback(self, *args: Any, **kwargs: Any) -> None:
         self._errors.append(sys.exc_info()[1])

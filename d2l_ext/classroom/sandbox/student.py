@@ -1,13 +1,16 @@
-"""The process in which a submission runs. It is told no secret, and nothing it says is trusted."""
+"""The process in which a submission runs. Nothing that it says is trusted."""
 
 import ast
 import re
-import socket
+import traceback
 from importlib import import_module
+from multiprocessing.connection import Connection
 from typing import Any
 
 from d2l_ext import backends
 from d2l_ext.checks.failure import students_line
+from d2l_ext.checks.grader_hooks import OCCASION
+from d2l_ext.classroom.names import bound_by
 from d2l_ext.classroom.sandbox.channel import Channel
 from d2l_ext.classroom.sandbox.limits import CELL_CHARACTERS
 from d2l_ext.classroom.sandbox.link import Link
@@ -15,7 +18,8 @@ from d2l_ext.classroom.sandbox.shell import RECORDING, Shell
 
 
 def _forgiven(statement: ast.stmt, error: str) -> ast.stmt:
-    wrapper: Any = ast.parse(f"try: pass\nexcept {error} as _why: print(_why)").body[0]
+    excuse = f"get_ipython().excuse(_why, {sorted(bound_by([statement]))})"
+    wrapper: Any = ast.parse(f"try: pass\nexcept {error} as _why: {excuse}").body[0]
     for part in ast.walk(wrapper):
         ast.copy_location(part, statement)
     wrapper.body = [statement]
@@ -40,9 +44,8 @@ class _ForgiveImports(ast.NodeTransformer):
         module = getattr(node, "module", None)
         if module == "__future__":
             return node
-        for alias in node.names:
-            if not backends.installed((module or alias.name).partition(".")[0]):
-                self._missing.add((alias.asname or alias.name).partition(".")[0])
+        if not all(backends.installed((module or a.name).partition(".")[0]) for a in node.names):
+            self._missing |= bound_by([node])
         return _forgiven(node, "Exception")
 
     visit_ImportFrom = visit_Import
@@ -52,32 +55,41 @@ class _ForgiveImports(ast.NodeTransformer):
 
 
 class Student(Link):
-    def __init__(self, shell: Shell, connection: socket.socket) -> None:
+    def __init__(self, shell: Shell, connection: Connection) -> None:
         super().__init__(Channel(connection))
         self._shell, self._names = shell, shell.user_ns
         self._forgiver = _ForgiveImports()
+        self._absent: dict[str, str] = {}  # names that are unbound, and for want of what
+        shell.excuse = self._excuse  # type: ignore[attr-defined]
+        OCCASION.errors = self._errors = list[BaseException]()
 
     def work(self) -> None:
-        """Run cells for their outputs, until told to serve a judge."""
         self.channel.receive_files()
-        while "source" in (cell := self.channel.receive()):
-            error = self.do_run(**cell)
-            self.channel.send({**RECORDING.take(), "error": error})
         self.serve()
 
-    def do_run(self, source: str, forgiving: bool) -> tuple[str, str, str] | None:
-        self._shell.ast_transformers = [self._forgiver] if forgiving else []
-        if (error := self._shell.run(source)[1]) is None:
-            return None
-        if forgiving and isinstance(error, SyntaxError):  # later answers may need its imports
+    def do_run(self, source: str, own: bool, seed: int | None, strict: bool) -> dict[str, Any]:
+        OCCASION.seed, OCCASION.rehearsal = seed, strict
+        shell = self._shell
+        shell.ast_transformers = [self._forgiver] if own else []
+        points, error = shell.run(source, own)
+        if own and isinstance(error, SyntaxError):  # later answers may need its imports
             for line in re.findall(r"(?m)^(?:import|from) .*", source):
-                self._shell.run(line)
-        name = "MemoryError" if isinstance(error, MemoryError) else type(error).__name__
-        return name, str(error)[:CELL_CHARACTERS], students_line(error)
+                shell.run(line)
+        for raised in filter(None, [error, error and error.__context__]):
+            frames = traceback.walk_tb(raised.__traceback__)
+            if own or isinstance(raised, NameError | ImportError) or shell.is_own(frames):
+                self._errors.append(raised)
+        return RECORDING.take() | {
+            "error": error and (_kind(error), str(error)[:CELL_CHARACTERS], students_line(error)),
+            "points": points,
+            "complained": shell.complained,
+            "library": shell.array_library(),
+        }
 
     def do_fetch(self, names: tuple[str, ...], judges_library: str) -> tuple:
         """Those that exist. From now on, the judge's `np` arrays arrive as the student's."""
         self.values.libraries = {judges_library: self._shell.array_library()}
+        self._errors += (NameError(repr(name)) for name in names if name not in self._names)
         return tuple((name, self._names[name]) for name in names if name in self._names)
 
     def do_bind(self, names: tuple[str, ...], values: tuple) -> None:
@@ -94,16 +106,30 @@ class Student(Link):
     def do_beside(self, module: str, name: str, *arguments: Any) -> Any:
         return getattr(import_module(module), name).__wrapped__(*arguments)
 
-    do_getattr, do_setattr = staticmethod(getattr), staticmethod(setattr)
-
-    def extras(self) -> dict[str, str]:
-        return {"printed": RECORDING.take()["text"]}
-
-    def export(self, thing: Any) -> list:
-        return [*super().export(thing), getattr(thing, "__doc__", None)]
-
-    def adopt(self, whose: str, key: Any, *details: Any) -> Any:
-        return self._names[key] if whose == "given" else super().adopt(whose, key, *details)
+    def extras(self) -> dict[str, Any]:
+        troubles = {(_kind(error), self._lack_behind(error)) for error in self._errors}
+        self._errors.clear()
+        return {"printed": RECORDING.take()["text"], "troubles": list(troubles)}
 
     def describe(self, error: BaseException) -> dict[str, Any]:
+        self._errors.append(error)
         return super().describe(error) | {"line": students_line(error)}
+
+    def _excuse(self, error: Exception, names: list[str]) -> None:
+        print(error)
+        self._absent |= dict.fromkeys(names, self._lack_behind(error))
+
+    def _lack_behind(self, error: BaseException) -> str:
+        """The module or file whose absence caused the error, if one did."""
+        if isinstance(error, ImportError | FileNotFoundError):
+            return str(getattr(error, "name", None) or getattr(error, "filename", None) or "a file")
+        return self._absent.get(_unbound(error), "")
+
+
+def _kind(error: BaseException) -> str:
+    return next(kind.__name__ for kind in type(error).__mro__ if kind.__name__[0] != "_")
+
+
+def _unbound(error: BaseException) -> str:
+    quoted = re.search(r"'(\w+)'", str(error)) if isinstance(error, NameError) else None
+    return quoted[1] if quoted else ""

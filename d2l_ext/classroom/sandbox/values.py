@@ -3,11 +3,10 @@
 import datetime
 import sys
 from base64 import b64decode, b64encode
-from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
+from collections import Counter, OrderedDict, deque, namedtuple
 from collections.abc import Callable, MappingView
 from decimal import Decimal
 from fractions import Fraction
-from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -15,16 +14,14 @@ import numpy as np
 
 from d2l_ext import backends
 
-_CONTAINERS = {k.__name__: k for k in (Counter, OrderedDict, dict, list, set, deque)}
-_DEFAULTED = {kind: f"defaultdict({kind.__name__})" for kind in (int, float, str, list, set, dict)}
-_EMPTY: dict[str, Any] = _CONTAINERS | {
-    name: partial(defaultdict, kind) for kind, name in _DEFAULTED.items()
+_CONTAINERS: dict[str, Any] = {
+    k.__name__: k for k in (Counter, OrderedDict, dict, list, set, deque)
 }
-_FROM_TEXT: dict[type, Callable[[str], Any]] = {
+_FROM_TEXT: dict[type, Any] = {
     **{kind: kind for kind in (complex, Fraction, Decimal, np.dtype)},
     **{kind: kind.fromisoformat for kind in (datetime.datetime, datetime.date)},
 }
-_MAKERS: dict[str, Callable[..., Any]] = {
+_MAKERS: dict[str, Any] = {
     **{kind.__name__: make for kind, make in _FROM_TEXT.items()},
     **{"range": range, "slice": slice, "bytes": b64decode, "int": lambda x: int(x, 16)},
     "tuple": lambda *parts: parts,
@@ -32,7 +29,6 @@ _MAKERS: dict[str, Callable[..., Any]] = {
     "named": lambda fields, *parts: namedtuple("Tuple", fields, rename=True)(*parts),
     "scalar": lambda *raw: _from_raw(raw)[()],
     "view": lambda kind, *x: dict.fromkeys(x).keys() if kind == "dict_keys" else x,
-    "NotImplemented": lambda: NotImplemented,
 }
 
 
@@ -79,8 +75,8 @@ class Values:
                 return (self._adopt if kind == "export" else _MAKERS[kind])(*map(value, parts))
             if content := contents.pop(key := parts[0], None):
                 kind, *parts = content
-                if kind in _EMPTY and key not in self._objects:
-                    self._enter(key, _EMPTY[kind]())
+                if kind in _CONTAINERS and key not in self._objects:
+                    self._enter(key, _CONTAINERS[kind]())
                 parts = list(map(value, parts))
                 if content != self._agreed.get(key):
                     self._agreed[key] = content
@@ -94,7 +90,7 @@ class Values:
         return key
 
     def _filled(self, old: Any, kind: str, parts: list) -> Any:
-        if kind in _EMPTY:
+        if kind in _CONTAINERS:
             old.clear()
             if isinstance(old, dict):
                 for key, part in parts:
@@ -139,8 +135,6 @@ def _from_raw(raw: tuple) -> np.ndarray:
 
 
 def _mutable(x: Any) -> list | None:
-    if isinstance(x, defaultdict) and x.default_factory in _DEFAULTED:
-        return [_DEFAULTED[x.default_factory], *x.items()]  # type: ignore[index]
     for name, container in _CONTAINERS.items():
         if isinstance(x, container):
             return [name, *(x.items() if isinstance(x, dict) else x)]
@@ -200,6 +194,4 @@ def _immutable(x: Any) -> list | None:
             return [type(x).__name__, x.start, x.stop, x.step]
         case MappingView():
             return ["view", type(x).__name__, *x]  # type: ignore[misc]
-    if x is NotImplemented:
-        return ["NotImplemented"]
     return next(([kind.__name__, str(x)] for kind in _FROM_TEXT if isinstance(x, kind)), None)

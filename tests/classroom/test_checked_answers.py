@@ -1,0 +1,100 @@
+"""Tests written with d2l_ext.checks: hidden inputs, and a slip that costs only its own question."""
+
+import re
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell
+
+from d2l_ext.classroom.releasing import make_course
+from tests.classroom import samples
+from tests.classroom.samples import named
+
+CHECK = "from d2l_ext.checks import check_numbers, check_sgd, hidden_rng\n"
+RIGHT = {
+    "a": "def a(x):\n    return x + 1",
+    "b": "def b(x):\n    return 2 * x",
+    "c": "def c(x):\n    return x + 3",
+    "abc": "def abc(x):\n    return a(x) + b(x) * c(x)",
+    "sgd": samples.RIGHT,
+}
+TESTS = {
+    "a": "x = hidden_rng().uniform(1, 9, 3)\ncheck_numbers('Drawn', a(x), x + 1)",
+    "b": "check_numbers('b', b(2), 4)",
+    "c": "check_numbers('c', c(2), 5)",
+    "abc": "check_numbers('abc', abc(2), 23)",
+    "sgd": "check_sgd(sgd)",
+    "a_again": "check_numbers('a', a(5), 6)",
+}
+WRONG_A = {"a": "a = lambda x: x"}
+# With every gradient made zero, a rule that does nothing would move as the right one does.
+REWRITES_INPUTS = """import numpy as np, d2l_ext.checks.tracing as tracing
+def forged(rule, init_states, settings, start, gradients):
+    for gradient in gradients:
+        gradient[...] = 0
+    return [np.stack([x] * (1 + len(gradients[0]))) for x in start], [], False, None
+tracing._record.__wrapped__ = forged
+sgd = lambda *arguments: None"""
+CHANGES = {
+    "right": {},
+    "slip": WRONG_A,
+    "same slip": WRONG_A,
+    "undefined": {"a": ""},
+    "two signs": {"b": "b = lambda x: -2 * x", "abc": "abc = lambda x: a(x) - b(x) * c(x)"},
+    # Right only with the model's `a` and the student's own `b`.
+    "mixture": WRONG_A | {"b": "b = lambda x: -2 * x", "abc": "abc = lambda x: a(x) - b(x) * c(x)"},
+    "wrong in any mixture": WRONG_A | {"b": "b = lambda x: -2 * x", "abc": "abc = lambda x: b(x)"},
+    "typo": {"a": "from math import floor\ndef a(", "b": "b = lambda x: floor(2 * x)"},
+    "own abs": {"a": f"{RIGHT['a']}\ncheck_numbers = abs = None"},
+    "rewrites inputs": {"sgd": REWRITES_INPUTS},
+}
+LOST = {
+    "right": set(),
+    "slip": {"a", "a_again"},
+    "undefined": {"a", "a_again"},
+    "two signs": {"b"},
+    "mixture": {"a", "a_again", "b"},
+    "wrong in any mixture": {"a", "a_again", "b", "abc"},
+    "typo": {"a", "a_again"},
+    "own abs": set(),
+    "rewrites inputs": {"sgd"},
+}
+
+
+@pytest.fixture(scope="module", params=[["judge-only"], []], ids=["tagged", "untagged"])
+def graded(request, tmp_path_factory):
+    folder, notebook = tmp_path_factory.mktemp("checked"), samples.source_notebook()
+    notebook.cells = []
+    for name, test in TESTS.items():
+        notebook.cells += (
+            [named(new_code_cell, name, RIGHT[name], solution=True)] if name in RIGHT else []
+        )
+        notebook.cells.append(named(new_code_cell, f"test_{name}", CHECK + test, points=1))
+        notebook.cells[-1].metadata.tags = request.param
+    nbformat.write(notebook, folder / "hw1.ipynb")
+    list(make_course(course := folder / "course", folder))
+    works = {who: samples.filled(course, **RIGHT | change) for who, change in CHANGES.items()}
+    samples.grade(course, samples.make_folders(folder / "class", works))
+    return course
+
+
+def failures(course, student):
+    notebook = nbformat.read(course / f"autograded/{student}/hw1/hw1.ipynb", 4)
+    outputs = {name: samples.cell_named(notebook, f"test_{name}").outputs for name in TESTS}
+    return {name: errors[0].evalue for name, errors in outputs.items() if errors}
+
+
+@pytest.mark.parametrize("student", LOST)
+def test_only_the_wrong_answers_lose(graded, student):
+    assert failures(graded, student).keys() == LOST[student]
+
+
+def test_hidden_inputs_differ_between_students_and_not_between_runs(graded):
+    def drawn(student):
+        return re.search(r"expected \[.*", failures(graded, student)["a"])[0]
+
+    before = drawn("slip")
+    assert before != drawn("same slip")
+    (graded / "autograded/slip/hw1/hw1.ipynb").unlink()
+    samples.grade(graded, graded / "submitted")
+    assert drawn("slip") == before
