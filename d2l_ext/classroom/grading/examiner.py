@@ -96,10 +96,12 @@ class Examiner:
         facts.update(work=storage.digest(work), doubts={})
         plan, stopped = self._plan(notebook, student + facts.work), None
         tries = {model.home: self._try(plan, model.home, model)}
+        settled = {n: v for n, v in tries[model.home].items() if not (v.error or n in self._ordinary)}
+        rest = [replace(s, judge="", test=False) if s.name in settled else s for s in plan]
         for python in pythons:
             so_far = ({tried: each[name] for tried, each in tries.items()} for name in self._tests)
             if python not in tries and any(may_differ(python, verdicts) for verdicts in so_far):
-                tries[python] = self._try(plan, python, model)
+                tries[python] = self._try(rest, python, model) | settled
         for step in (step for step in plan if step.test):
             name, verdict = step.name, best([each[step.name] for each in tries.values()], pythons)
             notebook.cells[step.index].outputs = _outputs(verdict, points(self._tests[name]))

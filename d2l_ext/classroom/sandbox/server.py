@@ -159,7 +159,7 @@ def _end_children() -> bool:
                 pass
         except ChildProcessError:
             return True
-        time.sleep(0.005)
+        time.sleep(0.001)
     return False
 
 
@@ -177,7 +177,7 @@ def _cut_off() -> None:
 
 
 def _preload(imports: list[str]) -> None:
-    for statement in imports:
+    for statement in [*imports, "import d2l_ext.backends.numpy"]:
         with suppress(Exception):  # the cell itself will report it
             exec(statement, {})
     if "mxnet" in sys.modules:  # the assignment asks for it

@@ -38,7 +38,8 @@ class _ForgiveImports(ast.NodeTransformer):
         return node
 
     def _uses_missing(self, statement: ast.stmt) -> bool:
-        return any(getattr(part, "id", None) in self._missing for part in ast.walk(statement))
+        parts = ast.walk(statement) if self._missing else ()
+        return any(getattr(part, "id", None) in self._missing for part in parts)
 
     def visit_Import(self, node: Any) -> ast.stmt:
         module = getattr(node, "module", None)
@@ -71,7 +72,7 @@ class Student(Link):
         OCCASION.seed, OCCASION.rehearsal = seed, strict
         shell = self._shell
         shell.ast_transformers = [self._forgiver] if own else []
-        points, error = shell.run(source, own)
+        points, error = shell.run(source, own) if source else (None, None)
         if own and isinstance(error, SyntaxError):  # later answers may need its imports
             for line in re.findall(r"(?m)^(?:import|from) .*", source):
                 shell.run(line)
