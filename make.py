@@ -94,8 +94,9 @@ def set_up(library: str, extra: str | None) -> Path:
 
 def set_up_grader(library: str) -> None:
     """With PyTorch's CPU build, in place of 3 GB of CUDA: from conda-forge, or else through uv."""
-    os.environ.update(D2L_EXT_PYTHON=GRADERS[library], UV_TORCH_BACKEND="cpu")
-    if shutil.which("micromamba") and not program("python", folder := folder_of(library)):
+    if not shutil.which("micromamba"):
+        os.environ.update(D2L_EXT_PYTHON=GRADERS[library], UV_TORCH_BACKEND="cpu")
+    elif not program("python", folder := folder_of(library)):
         packages = [f"python={GRADERS[library]}", *["pytorch-cpu"] * (library == "torch")]
         channel = ["--override-channels", "--channel", "conda-forge"]
         run("micromamba", "create", "--quiet", "--yes", "--prefix", folder, *channel, *packages)
