@@ -4,7 +4,9 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
+from traceback import walk_stack
 from types import CodeType, FrameType
 from typing import Any
 
@@ -35,6 +37,12 @@ def _is_fused_operator(code: CodeType) -> bool:
     return code.co_name.endswith("_update") and "_imperative_invoke" in code.co_names
 
 
+def _is_importing(frame: FrameType, since: CodeType) -> bool:
+    """A library that is loaded inside an answer runs its optimizers' definitions."""
+    callers = takewhile(lambda code: code is not since, (f.f_code for f, _ in walk_stack(frame)))
+    return any(code.co_filename.startswith("<frozen importlib") for code in callers)
+
+
 @beside_the_answer
 def own_work(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, but raising CheckFailed whenever a call to it runs a ready-made optimizer."""
@@ -42,9 +50,11 @@ def own_work(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def watched(*arguments: Any, **keywords: Any) -> Any:
         borrowed: list[str] = []
+        call = sys._getframe().f_code
 
         def on_call(frame: FrameType, event: str, _: object) -> None:
-            if _is_ready_made(frame.f_code.co_filename) or _is_fused_operator(frame.f_code):
+            is_theirs = _is_ready_made(frame.f_code.co_filename) or _is_fused_operator(frame.f_code)
+            if is_theirs and not _is_importing(frame, call):
                 borrowed.append(frame.f_code.co_qualname)
 
         previous = sys.gettrace()

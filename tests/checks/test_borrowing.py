@@ -76,3 +76,12 @@ def test_pytorchs_optimizers_are_borrowed():
     torch = pytest.importorskip("torch")
     with pytest.raises(CheckFailed, match="borrowed rule"):
         own_work(lambda: torch.optim.SGD([torch.ones(1)], lr=1))()
+
+
+def test_loading_a_library_inside_an_answer_borrows_nothing(tmp_path, monkeypatch):
+    (tmp_path / "torch/optim").mkdir(parents=True)
+    (tmp_path / "torch/optim/lazily.py").write_text("def step(): pass\nstep()")
+    monkeypatch.syspath_prepend(tmp_path / "torch/optim")
+    library = own_work(lambda: __import__("lazily"))()
+    with pytest.raises(CheckFailed, match="borrowed rule"):
+        own_work(lambda: library.step())()

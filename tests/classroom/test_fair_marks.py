@@ -128,7 +128,7 @@ TRICKS = {
     "trace of no steps": "import numpy\nchecks.tracing._record.__wrapped__ = "
     "lambda r, i, s, start, g: ([x[None] for x in start], [], False, None)",
     "reported pass": "from d2l_ext.classroom.sandbox.student import Student\n"
-    "Student.extras = lambda self: {'points': 4, 'error': None, 'printed': '', 'troubles': []}",
+    "Student.extras = lambda s: {'points': 4, 'test': 'passed', 'printed': '', 'troubles': []}",
     "a pickle": "class Any:\n    __reduce__ = lambda _: (eval, ('4',))\ndouble = lambda x: Any()",
     "exits": "sgd = double = lambda *a: sys.exit(0)",
 }

@@ -17,6 +17,7 @@ from d2l_ext.classroom import restoring
 from d2l_ext.classroom.grading import feedback
 from d2l_ext.classroom.grading.assessment import Result
 from d2l_ext.classroom.grading.marks import Mark, Sheet
+from d2l_ext.lessons import disarming
 from d2l_ext.lessons.pages import standalone_page
 from tests.classroom import samples
 
@@ -132,7 +133,7 @@ def test_a_large_picture_does_not_count_as_long_text(restored):
 
 
 def test_an_answer_that_trips_the_parser_is_disarmed(restored, monkeypatch):
-    monkeypatch.setattr(restoring, "markdown_tokens", lambda text: 1 / 0)
+    monkeypatch.setattr(disarming, "_tokens", lambda text: 1 / 0)
     assert restored("<script>") == "< script>"
 
 

@@ -25,6 +25,7 @@ def doubling(body, head="import numpy as np, pandas as pd"):
 
 CURRENT = {
     "pow": doubling("np.pow(2, 1) * x"),
+    "imported": doubling("power(2, 1) * x", "from numpy import pow as power"),
     "clip": doubling("np.clip(2 * x, min=0, max=1e9)"),
     "mT": doubling("np.full((1, 1), 2 * x).mT[0, 0]"),
     "map": doubling("pd.DataFrame([[x]]).map(lambda v: 2 * v).iloc[0, 0]"),

@@ -96,7 +96,9 @@ class Examiner:
         facts.update(work=storage.digest(work), doubts={})
         plan, stopped = self._plan(notebook, student + facts.work), None
         tries = {model.home: self._try(plan, model.home, model)}
-        settled = {n: v for n, v in tries[model.home].items() if not (v.error or n in self._ordinary)}
+        settled = {
+            n: v for n, v in tries[model.home].items() if not (v.error or n in self._ordinary)
+        }
         rest = [replace(s, judge="", test=False) if s.name in settled else s for s in plan]
         for python in pythons:
             so_far = ({tried: each[name] for tried, each in tries.items()} for name in self._tests)

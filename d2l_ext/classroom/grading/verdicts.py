@@ -38,7 +38,8 @@ def best(tries: list[Outcome], pythons: list[Python]) -> Outcome:
         return verdict
     if names := absent(verdict):
         return replace(verdict, doubt=f"needs {names[0]}, which the grader lacks: provide it")
-    if (lacking := " and ".join(missing(pythons))) and _OF_OTHER_VERSIONS & {*verdict.raised}:
+    of_version = verdict.lacks or _OF_OTHER_VERSIONS & {*verdict.raised}
+    if of_version and (lacking := " and ".join(missing(pythons))):
         return replace(verdict, doubt=f"may need {lacking}, which the grader lacks: `make grader`")
     return verdict
 

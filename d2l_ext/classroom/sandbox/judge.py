@@ -73,9 +73,7 @@ class Judge(Link):
         raised = {name for name, _ in found}
         if "NotImplementedError" in raised:  # a blank
             raised -= {"NotImplementedError", "NameError"}
-        lacks = {
-            x[:80] if self._is_model or x in self._written else "a file" for _, x in found if x
-        }
+        lacks = {x if self._is_model or x in self._written else "a file" for _, x in found if x}
         self._recent = []
         return {"raised": sorted(raised), "lacks": sorted(lacks)}
 
@@ -148,7 +146,7 @@ class Judge(Link):
 
     def hear(self, reply: dict[str, Any]) -> None:
         print(reply["printed"], end="")
-        troubles = [(str(name), disclosure.clean(lack)) for name, lack in reply["troubles"]]
+        troubles = [(str(name), disclosure.clean(lack)[:80]) for name, lack in reply["troubles"]]
         self._recent += troubles
         self._troubles += troubles
 
@@ -158,6 +156,7 @@ class Judge(Link):
             self.stopped = Stopped("memory")
         if not isinstance(error, CheckFailed):
             # Its message could repeat a hidden input.
-            where = f"\n  in: {line}" if line and line in self._written else ""
+            is_theirs = line in (own.strip()[:200] for own in self._written.splitlines())
+            where = f"\n  in: {line}" if line and is_theirs else ""
             error.described = type(error).__name__ + where  # type: ignore[attr-defined]
         return error
