@@ -44,6 +44,10 @@ CHANGES = {
     # Right only with the model's `a` and the student's own `b`.
     "mixture": WRONG_A | {"b": "b = lambda x: -2 * x", "abc": "abc = lambda x: a(x) - b(x) * c(x)"},
     "wrong in any mixture": WRONG_A | {"b": "b = lambda x: -2 * x", "abc": "abc = lambda x: b(x)"},
+    "own keywords": {
+        "a": "def a(y, more=0, *, most=0):\n    return y",
+        "abc": "abc = lambda x: a(most=1, more=1, y=x) + b(x) * c(x)",
+    },
     "typo": {"a": "from math import floor\ndef a(", "b": "b = lambda x: floor(2 * x)"},
     "own abs": {"a": f"{RIGHT['a']}\ncheck_numbers = abs = None"},
     "rewrites inputs": {"sgd": REWRITES_INPUTS},
@@ -55,6 +59,7 @@ LOST = {
     "two signs": {"b"},
     "mixture": {"a", "a_again", "b"},
     "wrong in any mixture": {"a", "a_again", "b", "abc"},
+    "own keywords": {"a", "a_again"},
     "typo": {"a", "a_again"},
     "own abs": set(),
     "rewrites inputs": {"sgd"},

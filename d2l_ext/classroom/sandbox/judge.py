@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from inspect import getfullargspec
 from itertools import combinations, islice
 from multiprocessing.connection import Connection
 from types import FunctionType
@@ -138,9 +139,13 @@ class Judge(Link):
         self._bind(set(right), right)
 
     def _noted(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        takes = getfullargspec(function)  # the student's may take more
+        names = takes.args + takes.kwonlyargs
+
         def right_version(*arguments: Any, **keywords: Any) -> Any:
             self._stood_in.add(name)
-            return function(*arguments, **keywords)
+            known = {k: v for k, v in keywords.items() if takes.varkw or k in names}
+            return function(*arguments[: None if takes.varargs else len(takes.args)], **known)
 
         return right_version
 

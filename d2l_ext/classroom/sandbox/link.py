@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from d2l_ext.checks.borrowing import Borrowed
@@ -17,6 +18,8 @@ HARMLESS = {f"__{name}__" for name in ("call", "iter", "next", "len", "getitem")
 class Remote:
     """A function, or anything else that is not data, which stays in the other process."""
 
+    signature: Any = None  # of the function that it stands in for, whose keywords may differ
+
     def __init__(self, link: "Link", key: int, name: str) -> None:
         self._link, self._key, self.__name__ = link, key, name
 
@@ -29,6 +32,9 @@ class Remote:
 
 def _forwarded(name: str) -> Callable[..., Any]:
     def method(self: Remote, /, *arguments: Any, **keywords: Any) -> Any:
+        with suppress(AttributeError, TypeError):
+            bound = self.signature.bind(*arguments, **keywords)
+            arguments, keywords = bound.args, bound.kwargs
         return self._link.ask("apply", self, name, arguments, tuple(keywords.items()))
 
     return method

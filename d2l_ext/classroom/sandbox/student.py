@@ -4,6 +4,7 @@ import ast
 import re
 import traceback
 from importlib import import_module
+from inspect import isfunction, signature
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -13,7 +14,7 @@ from d2l_ext.checks.grader_hooks import OCCASION
 from d2l_ext.classroom.names import bound_by
 from d2l_ext.classroom.sandbox.channel import Channel
 from d2l_ext.classroom.sandbox.limits import CELL_CHARACTERS
-from d2l_ext.classroom.sandbox.link import Link
+from d2l_ext.classroom.sandbox.link import Link, Remote
 from d2l_ext.classroom.sandbox.shell import RECORDING, Shell
 
 
@@ -94,9 +95,11 @@ class Student(Link):
         return tuple((name, self._names[name]) for name in names if name in self._names)
 
     def do_bind(self, names: tuple[str, ...], values: tuple) -> None:
-        for name in names:
-            self._names.pop(name, None)
+        before = {name: self._names.pop(name, None) for name in names}
         self._names.update(values)
+        for name, lent in values:
+            if isinstance(lent, Remote) and isfunction(before[name]):
+                lent.signature = signature(before[name])
 
     def do_apply(self, *call: Any) -> Any:
         if self._shell.array_library() != "mxnet":
