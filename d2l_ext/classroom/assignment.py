@@ -11,7 +11,7 @@ from typing import Any
 import nbformat
 from nbformat import NotebookNode
 from nbgrader.preprocessors import ClearSolutions, SaveCells
-from nbgrader.utils import find_all_files, is_grade, is_solution
+from nbgrader.utils import find_all_files, is_grade, is_solution, is_task
 from traitlets import import_item
 
 from d2l_ext.classroom import storage
@@ -53,6 +53,7 @@ class Assignment:
         self.handed_out = [cell.source for cell in released.cells]
         for place, cell in enumerate(self.master.cells):
             cell.metadata.d2l_ext = {"place": place}
+        self.has_points = any(is_grade(cell) or is_task(cell) for cell in self.master.cells)
         ignored = [*course.layout.ignore, "*.ipynb"]
         self.files = {
             path.relative_to(self.path.parent).as_posix(): path.read_bytes()

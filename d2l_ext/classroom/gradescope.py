@@ -56,7 +56,7 @@ def _results(root: Path, scratch: Path) -> dict:
     registers = list(map(Register, notebooks_of(course, course.assignments()[0])))
     shutil.copytree(root / "submission", scratch / "class/student", symlinks=True)
     fates = collect(registers, scratch / "class")
-    tests = [test for register in registers for test in _tests(register.assignment)]
+    tests = [t for r in registers if r.assignment.has_points for t in _tests(r.assignment)]
     told = "\n".join(f"{fate.file.removeprefix('student/')}: {fate.outcome}" for fate in fates)
     return {"score": sum(test["score"] for test in tests), "tests": tests, "output": told}
 

@@ -88,7 +88,7 @@ def _release(course: Course, name: str, last: dict[str, str]) -> str:
     elif any(release.glob("*")):
         return f"not released: {release} holds files of yours; move it away and run this again"
     notebooks = notebooks_of(course, name)
-    warnings = [f"\n  {line}" for notebook in notebooks for line in _warnings(notebook)]
+    warnings = [f"\n  {line}" for n in notebooks if n.has_points for line in _warnings(n)]
     _generate(course, name, release)
     for secret in notebooks[0].files.keys() - notebooks[0].public_files.keys():
         (release / secret).unlink(missing_ok=True)

@@ -34,6 +34,18 @@ APART = {
     "speed": (*DOUBLE, "t = time.time()\nassert f(1) == 2 and time.time() - t < 20"),
     "value": ("v = {'a': (1, 2.5), 3: {4}}", ("2.5", "2"), "assert v == {'a': (1, 2.5), 3: {4}}"),
     "word": ("v = 'eps'", ("'eps'", "..."), "assert 'e' in v"),
+    "notebook_magics": (
+        "%autosave 60\nsys.stdout.fileno()\nv = 1",
+        ("= 1", "= 2"),
+        "assert v == 1",
+    ),
+    "counter": ("f = iter([1, 2]).__next__", ("1, ", ""), "element = f()\nassert element == 1"),
+    "comment": ("v = 1  # the first element", ("1", "2"), "assert v == 1"),
+    "no_file": (
+        "f = lambda name: open(name) if name else 1",
+        ("1", "2"),
+        "pytest.raises(FileNotFoundError, f, 'nothing.txt')\nassert f('') == 1",
+    ),
     "dtype": ("v = np.ones(2, 'f4')", ("f4", "f8"), "assert v.dtype == np.float32"),
     "in_place": (
         "def f(xs, a):\n    xs.append(a)\n    a += 1",

@@ -62,6 +62,19 @@ def test_what_no_environment_has_is_named_and_holds_the_mark_back(course, tmp_pa
     assert [(rows[name]["score"], rows[name]["reason"]) for name in wrong] == [("4", "")] * 2
 
 
+def test_an_error_is_laid_to_the_answer_that_it_spoilt_however_far_its_test_is(course, tmp_path):
+    with samples.editing_source(course) as source:
+        source.cells.append(
+            source.cells.pop(source.cells.index(samples.cell_named(source, "sgd_test")))
+        )
+    spoilt = {
+        "sgd": f"{samples.UPHILL}\nopen('absent.txt')\n{samples.RIGHT}",
+        "double": "double = abs",
+    }
+    reason = graded(course, tmp_path, {"ann": spoilt})["ann"]["reason"]
+    assert re.findall(r"(\w+) needs", reason) == ["sgd_test"]
+
+
 @pytest.mark.skipif(
     backends.installed("torch") or sys.version_info >= (3, 12), reason="it is current"
 )

@@ -1,5 +1,6 @@
 """Test cells as instructors write them give the marks that nbgrader itself gives."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -40,8 +41,9 @@ def stock_marks(course, name="hw1"):
     """From `nbgrader autograde`, in a copy of the course that has none of our settings."""
     copy = shutil.copytree(course, course.with_name("stock"))
     (copy / "nbgrader_config.py").write_text("c.CourseDirectory.course_id = 'adadelta'")
+    usual = {k: v for k, v in os.environ.items() if "PYTEST" not in k}  # ipykernel looks for it
     command = [sys.executable, "-m", "nbgrader", "autograde", name]
-    subprocess.run(command, cwd=copy, check=True, capture_output=True)
+    subprocess.run(command, cwd=copy, check=True, capture_output=True, env=usual)
     return marks(copy, name)
 
 
@@ -83,7 +85,7 @@ def test_each_pattern_tells_right_from_wrong_in_nbgrader(graded):
 def test_the_marks_are_nbgraders(graded, student):
     course, rows, stock, _ = graded
     assert marks(course)[student] == pytest.approx(stock[student], abs=1e-4)
-    assert "judge" not in rows[student]["reason"]
+    assert not re.search("judge|grader lacks: provide", rows[student]["reason"])
 
 
 def test_an_answer_that_vouches_for_itself_is_refused_and_reported(graded):
@@ -104,16 +106,27 @@ def test_a_requirements_own_words_reach_the_student_and_no_other_tests(graded):
     assert "shares_memory" not in page
 
 
-def test_a_test_that_the_model_fails_is_named_at_release(course, shipped):
+@pytest.mark.parametrize(
+    ("test", "why"),
+    [
+        ("assert double(2) == 5, 'not five'", "AssertionError: not five"),
+        (
+            "import unittest\nunittest.main(argv=[''], exit=False)",
+            "Error: the test wrote to stderr",
+        ),
+    ],
+)
+def test_a_test_that_the_model_fails_is_named_at_release(course, shipped, test, why):
     with samples.editing_source(course) as source:
-        samples.cell_named(source, "double_test").source = "assert double(2) == 5, 'not five'"
+        samples.cell_named(source, "double_test").source = test
     (said,) = make_course(course, shipped)
-    assert "The model answer fails double_test in hw1.ipynb. AssertionError: not five" in said
+    assert f"The model answer fails double_test in hw1.ipynb. {why}" in said
 
 
 def test_nbgraders_own_example_with_its_two_notebooks(course, shipped, tmp_path):
     guide = Path(nbgrader.__file__).parent / "docs/source/user_guide"
     shutil.copytree(guide / "source/ps1", course / "source/ps1")
+    nbformat.write(nbformat.v4.new_notebook(), course / "source/ps1/about.ipynb")
     assert "ps1: released" in "".join(make_course(course, shipped))
     shutil.copytree(guide / "submitted", course / "submitted")
     shutil.copytree(course / "submitted/hacker", course / "submitted/half")
@@ -126,6 +139,9 @@ def test_nbgraders_own_example_with_its_two_notebooks(course, shipped, tmp_path)
     assert {who: row["score"] for who, row in rows.items()} == totals
     assert marks(course, "ps1")["bitdiddle"] == stock["bitdiddle"]
     assert "problem2.ipynb was not handed in" in rows["half"]["reason"]
+    assert "about" not in rows["hacker"]["reason"]
+    button = ["autograde", "ps1", "--force", "--student=half", "--ConfinedExecute.unconfined=True"]
+    subprocess.run([sys.executable, "-m", "nbgrader", *button], cwd=course, check=True)
 
     # From an LMS, each is known by its content, whatever it is called.
     sent = sorted((guide / "submitted/hacker/ps1").glob("*.ipynb"), reverse=True)
@@ -135,3 +151,21 @@ def test_nbgraders_own_example_with_its_two_notebooks(course, shipped, tmp_path)
     assert [row["outcome"] for row in samples.table(course, "ps1-files")] == ["used", "used"]
     pages = samples.zipfile.ZipFile(course / "grades/ps1-canvas-feedback.zip").namelist()
     assert [page.split("_")[-1] for page in pages] == [f"problem{i}-feedback.html" for i in (1, 2)]
+
+    # A wreck is taken for the notebook that is missing, until that one is sent again.
+    first, second = (path.read_bytes() for path in reversed(sent))
+    for number, work in enumerate([second[:99], second], 8):
+        files = {"bo_2_1_first.ipynb": first, f"bo_2_{number}_second.ipynb": work}
+        rows = samples.grade(course, samples.make_zip(tmp_path / "a.zip", files), assignment="ps1")
+        assert ("corrupt file" in rows["bo_2"]["reason"]) == (work != second)
+        assert "problem1" not in rows["bo_2"]["reason"]
+    assert rows["bo_2"]["score"] == totals["hacker"]
+
+
+def test_a_module_beside_the_notebook_comes_before_an_installed_one(course, shipped):
+    (course / "source/hw1/tqdm.py").write_text("four = 4")
+    with samples.editing_source(course) as source:
+        samples.cell_named(
+            source, "double_test"
+        ).source = "import tqdm\nassert double(2) == tqdm.four"
+    assert "\n" not in next(make_course(course, shipped))

@@ -1,7 +1,6 @@
 """Mark a restored notebook, and run it once more, with no secret, for the outputs that are shown.
 
-A test runs beside a judge, and in the same process as the answers. It counts in each way in which
-the model answer passes it.
+A test runs in the same process as the answers, and also beside a judge if the model passes there.
 """
 
 import time
@@ -45,8 +44,8 @@ class Rehearsal:
     """How the instructor's own answers fared."""
 
     home: Python  # where they fared best
-    together: Verdicts  # the tests that count in the answers' process
-    unproven: set[str]  # those that count nowhere else
+    together: Verdicts  # in the answers' process
+    unproven: set[str]  # the tests that can run nowhere else
     failed: dict[str, str]
     lack: str  # a module or file for want of which they do
     outputs: dict[int, list] = field(default_factory=dict)  # that are the same for everyone
@@ -81,12 +80,11 @@ class Examiner:
         if self._ordinary == self._tests.keys():  # a test that is far slower apart stays together
             seconds = seconds / 4 + 2 * (time.monotonic() - began)
         beside = self._run(_up_to(plan, set(self._tests)), python, python, purpose, seconds)
-        together = {name: verdict for name, verdict in alone.items() if not verdict.error}
-        unproven = {name for name in together if beside[name].worth < together[name].worth}
-        failed = {n: v for n, v in (beside | alone).items() if v.error and beside[n].error}
+        unproven = {name for name in alone if beside[name].worth < alone[name].worth}
+        failed = {name: verdict for name, verdict in (beside | alone).items() if verdict.error}
         lack = min((lack for verdict in failed.values() for lack in verdict.lacks), default="")
         why = {name: ": ".join(verdict.error) for name, verdict in failed.items()}
-        return Rehearsal(python, together, unproven, why, lack)
+        return Rehearsal(python, alone, unproven, why, lack)
 
     def examine(self, notebook: NotebookNode, student: str, work: bytes, model: Rehearsal) -> None:
         """Fill in the outputs. The hidden inputs follow from who handed in which file."""

@@ -69,13 +69,7 @@ class Marks:
         points_before: dict[str, float],
     ) -> None:
         """Replace the automatic marks. Marks and comments given by hand stay."""
-        self._ensure(api.Student, id=student)
-        submission = self._ensure(
-            api.SubmittedAssignment, assignment_id=self._assignment_id, student_id=student
-        )
-        sheet = self._ensure(
-            api.SubmittedNotebook, assignment_id=submission, notebook_id=self._notebook_id
-        )
+        submission, sheet = self._enter(student)
         for cell in notebook.cells:
             if is_grade(cell) or is_task(cell):
                 self._save_grade(cell, sheet, new_work, points_before.get(grade_id(cell)))
@@ -87,6 +81,14 @@ class Marks:
                 comment = self._ensure(api.Comment, cell_id=key, notebook_id=sheet)
                 self._set(api.Comment, comment, auto_comment="No response." if blank else None)
         self._set(api.SubmittedAssignment, submission, timestamp=timestamp)
+        self._db.commit()
+
+    def save_absence(self, student: str) -> None:
+        """For one of several notebooks. nbgrader's own commands need its rows."""
+        sheet = self._enter(student)[1]
+        for key in self._graded.values():
+            grade = self._ensure(api.Grade, cell_id=key, notebook_id=sheet)
+            self._set(api.Grade, grade, auto_score=0, needs_manual_grade=False)
         self._db.commit()
 
     def introduce(self, names: dict[str, str]) -> None:
@@ -121,6 +123,13 @@ class Marks:
         for student, name, comment in self._all(api.Comment, api.Comment.comment):
             sheets[student].comments[name] = comment
         return dict(sheets)
+
+    def _enter(self, student: str) -> tuple[str, str]:
+        self._ensure(api.Student, id=student)
+        whose = {"assignment_id": self._assignment_id, "student_id": student}
+        work = self._ensure(api.SubmittedAssignment, **whose)
+        sheet = {"assignment_id": work, "notebook_id": self._notebook_id}
+        return work, self._ensure(api.SubmittedNotebook, **sheet)
 
     def _save_grade(
         self, cell: NotebookNode, sheet: str, new_work: bool, was: float | None

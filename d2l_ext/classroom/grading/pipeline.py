@@ -62,7 +62,7 @@ def grade(
             )
             marks.introduce({key: student.name for key, student in register.students.items()})
             marks.charge_for_lateness()
-            for key, result in _write_feedback(register, marks.sheets(), grader.unreadable):
+            for key, result in _write_feedback(register, marks, grader.unreadable):
                 results[key] = results[key] + result if key in results else result
             register.save()
             told.append(f"{notebook.notebook_name}: ran {grader.ran}, {grader.unchanged} unchanged")
@@ -81,9 +81,9 @@ def _alone(course: Course, name: str) -> Iterator[None]:
 
 
 def _write_feedback(
-    register: Register, sheets: dict[str, Sheet], unreadable: dict[str, str]
+    register: Register, marks: Marks, unreadable: dict[str, str]
 ) -> Iterator[tuple[str, Result]]:
-    assignment = register.assignment
+    assignment, sheets = register.assignment, marks.sheets()
     for key, student in register.students.items():
         notebook, sheet = None, sheets.get(key, Sheet())
         if not (path := assignment.file("submitted", key)).exists():
@@ -91,9 +91,12 @@ def _write_feedback(
             result = Result(None, student.problem or "no notebook was found", missing)
             others = (other.file("submitted", key) for other in assignment.siblings)
             if not student.file and any(map(Path.exists, others)):
-                result = Result(0, f"{path.name} was not handed in", missing)
+                marks.save_absence(key)
+                result = Result(0, "", [f"{path.name} was not handed in"] * assignment.has_points)
         elif key in unreadable:
-            result = Result(None, unreadable[key])
+            result = Result(
+                None, unreadable[key] + f", in {path.name}" * (len(assignment.siblings) > 1)
+            )
         else:
             notebook = load_autograded(assignment, key)
             result = assess(notebook, sheet)

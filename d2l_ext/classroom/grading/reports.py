@@ -100,7 +100,7 @@ class Reports:
                 yield f"  {who} in the roster: is it the right one? Or enter them by hand."
             yield from _some([f"{who}: left out" for who in unsure], len(unsure) * bool(scores))
         archive = self._path(f"-{lms}-feedback").with_suffix(".zip")
-        parts = product(marked, self._assignment.siblings)
+        parts = product(marked, (part for part in self._assignment.siblings if part.has_points))
         pages = ((who, part.file("feedback", key, ".html")) for (who, _, key), part in parts)
         uploads.pack_feedback(archive, pages)
         yield f"To upload as feedback: {archive}"

@@ -9,7 +9,7 @@ from typing import Any
 
 from d2l_ext.classroom.assignment import Assignment
 from d2l_ext.classroom.grading.steps import Step
-from d2l_ext.classroom.names import imports
+from d2l_ext.classroom.names import imports, words
 from d2l_ext.classroom.sandbox.channel import Channel, Stopped
 from d2l_ext.classroom.sandbox.forks import Forks, Spawns
 from d2l_ext.classroom.sandbox.limits import Limits, Walls
@@ -28,7 +28,6 @@ class Outcome:
     lacks: Any = ()  # the modules and files for want of which they came
     helped: bool = False  # a function of the model's stood in for the student's
     library: str = ""  # what the student's process calls `np`
-    complained: bool = False  # the instructor's code wrote to stderr
     text: str = ""
     pictures: Any = ()
     stopped_at: int | None = None  # the cell in which the run ended early
@@ -43,9 +42,11 @@ class Sandboxes:
     def __init__(self, assignment: Assignment, limits: Limits, walls: Walls) -> None:
         self._assignment, self.limits, self.pythons = assignment, limits, pythons()
         kind = Forks if sys.platform == "linux" else Spawns
+        local = {file.partition("/")[0].removesuffix(".py") for file in assignment.files}
 
         def loading(sources: list[str], walls: Walls) -> dict[Python, Forks]:
             lines = sorted({line for source in sources for line in imports(source)})
+            lines = [line for line in lines if not words(line) & local]
             return {python: kind(python, lines, limits.megabytes, walls) for python in self.pythons}
 
         self._students = loading(assignment.handed_out, walls)

@@ -67,7 +67,7 @@ def steps_for(
         step.own = place is None or is_solution(cell)
         if is_test(cell):  # on the laptop, later cells could use what its visible part defines
             for line in map(ast.unparse, reversed(statements(assignment.handed_out[place]))):
-                if binds(line) & wanted:
+                if binds(line) & wanted and uses(line).isdisjoint(step.needs):  # no second call
                     step.student = f"{line}\n{step.student}"
                     wanted |= uses(line)
         elif step.own or not tags(cell) & optional or binds(cell.source) & wanted:

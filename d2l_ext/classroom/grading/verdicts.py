@@ -10,16 +10,14 @@ _OF_OTHER_VERSIONS = {"AttributeError", "TypeError", "SyntaxError"}
 
 def both(beside: Outcome | None, together: Outcome, model: Outcome, is_check: bool) -> Outcome:
     """A point needs a pass beside the judge, if that counts, and in the answers' own process."""
-    if together.complained > model.complained and not together.error:  # as nbgrader has it
-        together = replace(together, error=("Error", "a test failed"))
     if not beside:
         return together
     # Only the judge lends right functions, and makes a check's arrays in the student's library.
-    if is_check and (beside.error or beside.helped or together.library != model.library):
+    if is_check and (beside.helped or together.library != model.library):
         return beside
     if together.worth > beside.worth:
-        why = "passes in the student's process but not beside the judge, which may be tampering"
-        return replace(beside, doubt=f"{why}: look")
+        why = "passes in the student's process but not beside the judge"
+        return replace(beside, doubt=f"{why}: see if it is unusual or tampers")
     return min(beside, together, key=lambda outcome: outcome.worth)
 
 
@@ -31,7 +29,8 @@ def best(tries: list[Outcome], pythons: list[Python]) -> Outcome:
 
     def rank(v: Outcome) -> tuple:
         # A wrong result tells more than an error, which may be only that environment's.
-        return v.worth, v.stopped_at is not None, v.doubt, not v.raised, absent(v), not v.lacks
+        stopped = v.stopped_at is not None
+        return v.worth, v.doubt, not (v.raised or stopped), stopped, absent(v), not v.lacks
 
     verdict = max(tries, key=rank)
     if verdict.doubt or not verdict.error:

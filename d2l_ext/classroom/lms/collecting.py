@@ -124,11 +124,18 @@ def _examine(
         except WrongNotebookError as error:
             others[entry] = str(error)
         except (UnreadableError, UnusableError) as error:
-            named = [other for other in assignment.siblings if other.notebook_name.lower() in name]
-            if ".ipynb" in name and assignment in (named or [assignment]):
+            if ".ipynb" in name:
                 candidates.append(_Candidate(entry, sender, content, True, fault=str(error)))
             else:
                 others[entry] = str(error) if isinstance(error, UnusableError) else _NOT_A_NOTEBOOK
+    sound = [candidate for candidate in candidates if not candidate.fault]
+    for wreck in (c for c in candidates[:] if c.fault and len(assignment.siblings) > 1):
+        # Of several notebooks, only its name can say which it was, or else that one is missing.
+        name = wreck.entry.parts[-1].lower()
+        named = [other for other in assignment.siblings if other.notebook_name.lower() in name]
+        if assignment not in (named or [assignment] * (assignment.has_points and not sound)):
+            candidates.remove(wreck)
+            others[wreck.entry] = wreck.fault
     return candidates, others
 
 

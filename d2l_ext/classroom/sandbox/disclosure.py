@@ -27,12 +27,12 @@ def of_cell(error: Any, text: str, pictures: list[str], **_: Any) -> dict[str, A
     return {"error": error or None, "text": clean(text), "pictures": pictures}
 
 
-def of_judges_error(error: Any, is_model: bool) -> tuple[str, str]:
+def of_judges_error(error: Any, public: bool) -> tuple[str, str]:
     if hasattr(error, "described"):
         return "CheckFailed", f"Your code raised {describe(error)}"
-    public = is_model or isinstance(error, CheckFailed | NameError | ImportError)
-    name = "CheckFailed" if isinstance(error, CheckFailed) else type(error).__name__
-    return name, clean(error) if public else _WITHHELD
+    if isinstance(error, CheckFailed):
+        return "CheckFailed", clean(error)
+    return type(error).__name__, clean(error) if public else _WITHHELD
 
 
 def of_students_error(name: str, message: str, test: str) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from typing import Any
 from d2l_ext import backends
 from d2l_ext.checks.failure import CheckFailed
 from d2l_ext.checks.grader_hooks import OCCASION
+from d2l_ext.classroom.names import words
 from d2l_ext.classroom.sandbox import disclosure
 from d2l_ext.classroom.sandbox.channel import Channel, Stopped
 from d2l_ext.classroom.sandbox.link import Link
@@ -32,9 +33,7 @@ class Judge(Link):
         self._stand_ins: dict[str, Any] = {}
         self._replaced: dict[str, Any] = {}
         self._stood_in: set[str] = set()  # in this test, or in any cell that is no test
-        # Each error in the student's code, and what it was for want of: all, and since a test.
-        self._troubles: list[tuple[str, str]] = []
-        self._recent: list[tuple[str, str]] = []
+        self._troubles: list[tuple[str, str, str]] = []  # a cell, an error, and what it lacked
 
     def work(self) -> None:
         self._grader.receive_files()
@@ -65,18 +64,22 @@ class Judge(Link):
     def _take_their_word(self, error: Any, points: Any, **ran: Any) -> dict[str, Any]:
         if error and not self._is_model:
             error = disclosure.of_students_error(error[0], error[1], self._step["student"])
-        verdict = {"error": error[:2] if error else None, "points": as_points(points)}
-        return verdict | {"complained": bool(ran["complained"]), "library": str(ran["library"])}
+        error = error or (ran["complained"] and ("Error", "the test wrote to stderr")) or ()
+        return {"error": error[:2], "points": as_points(points), "library": str(ran["library"])}
 
     def _causes(self) -> dict[str, list[str]]:
-        # An answer that was never defined may have been lost to an error in any cell above.
-        found = self._troubles if ("NameError", "") in self._recent else self._recent
+        """The errors in the student's code during this test, and in cells that name its answers."""
+        test, needs = self._step["judge"] or self._step["student"], set(self._step["needs"])
+        found = [(name, x) for cell, name, x in self._troubles if not cell or words(cell) & needs]
+        if ("NameError", "") in found:  # what is missing may have been lost in any cell above
+            found = [trouble[1:] for trouble in self._troubles]
+        self._troubles = [trouble for trouble in self._troubles if trouble[0]]
         raised = {name for name, _ in found}
         if "NotImplementedError" in raised:  # a blank
             raised -= {"NotImplementedError", "NameError"}
-        lacks = {x if self._is_model or x in self._written else "a file" for _, x in found if x}
-        self._recent = []
-        return {"raised": sorted(raised), "lacks": sorted(lacks)}
+        lacks = {x for name, x in found if x and not (name == "FileNotFoundError" and x in test)}
+        told = {x if self._is_model or x in self._written else "a file" for x in lacks}
+        return {"raised": sorted(raised), "lacks": sorted(told)}
 
     def _judge(self, source: str) -> dict[str, Any]:
         about, earlier = set(self._step["about"]), set(self._stood_in)
@@ -102,8 +105,8 @@ class Judge(Link):
         points, error = self._run(source)
         OCCASION.seed = None
         self._bind(own, self._stand_ins)
-        shown = None if error is None else disclosure.of_judges_error(error, self._is_model)
-        return {"error": shown, "points": points}
+        public = self._is_model or getattr(error, "name", None) in self._step["needs"]
+        return {"error": error and disclosure.of_judges_error(error, public), "points": points}
 
     def _run(self, source: str) -> tuple[float | None, BaseException | None]:
         needs, library = self._step["needs"], self._shell.array_library()
@@ -151,9 +154,8 @@ class Judge(Link):
 
     def hear(self, reply: dict[str, Any]) -> None:
         print(reply["printed"], end="")
-        troubles = [(str(name), disclosure.clean(lack)[:80]) for name, lack in reply["troubles"]]
-        self._recent += troubles
-        self._troubles += troubles
+        cell = "" if self._step["test"] else self._step["student"]
+        self._troubles += ((cell, str(e), disclosure.clean(x)[:80]) for e, x in reply["troubles"])
 
     def rebuild(self, kinds: list, message: str, line: str = "") -> Exception:
         error = super().rebuild(kinds, message)

@@ -21,7 +21,7 @@ class Remote:
     signature: Any = None  # of the function that it stands in for, whose keywords may differ
 
     def __init__(self, link: "Link", key: int, name: str) -> None:
-        self._link, self._key, self.__name__ = link, key, name
+        self._link, self._key, self.__name__, self.__doc__ = link, key, name, None
 
     def __bool__(self) -> bool:
         return True

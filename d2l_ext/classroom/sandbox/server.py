@@ -135,7 +135,7 @@ class Server:
 def _work(shell: Shell, connections: list[Connection], scratch: str) -> None:
     """As a student for one connection, and as a judge for two."""
     os.chdir(scratch)
-    sys.path.append(scratch)
+    sys.path.insert(0, scratch)
     random.seed(0)  # the same marks whichever server runs the notebook
     np.random.seed(0)
     with suppress(Stopped):

@@ -25,6 +25,9 @@ class Recording(io.TextIOBase):
     def __init__(self) -> None:
         self.clear()
 
+    def fileno(self) -> int:
+        return 1
+
     def clear(self) -> None:
         self._text: list[str] = []
         self._png: list[str] = []
@@ -94,9 +97,11 @@ class Shell(InteractiveShell):
     @classmethod
     def make(cls) -> "Shell":
         config = Config({"HistoryManager": {"enabled": False}})
-        return cls.instance(
-            config=config, display_pub_class=_Publisher, displayhook_class=_LastValue
-        )
+        hooks = {"display_pub_class": _Publisher, "displayhook_class": _LastValue}
+        shell = cls.instance(config=config, **hooks)
+        for name in ("autosave", "clear", "connect_info", "less", "more", "man"):  # ipykernel's
+            shell.register_magic_function(lambda line: None, magic_name=name)
+        return shell
 
     def run(self, source: str, own: bool = False) -> tuple[float | None, BaseException | None]:
         """Its points, and its first error, even if a magic such as %%capture swallowed it."""

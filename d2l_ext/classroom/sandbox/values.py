@@ -3,10 +3,11 @@
 import datetime
 import sys
 from base64 import b64decode, b64encode
-from collections import Counter, OrderedDict, deque, namedtuple
+from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, MappingView
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -14,8 +15,10 @@ import numpy as np
 
 from d2l_ext import backends
 
-_CONTAINERS: dict[str, Any] = {
-    k.__name__: k for k in (Counter, OrderedDict, dict, list, set, deque)
+_CONTAINERS = {k.__name__: k for k in (Counter, OrderedDict, dict, list, set, deque)}
+_DEFAULTED = {kind: f"defaultdict({kind.__name__})" for kind in (int, float, str, list, set, dict)}
+_EMPTY: dict[str, Any] = _CONTAINERS | {
+    name: partial(defaultdict, kind) for kind, name in _DEFAULTED.items()
 }
 _FROM_TEXT: dict[type, Any] = {
     **{kind: kind for kind in (complex, Fraction, Decimal, np.dtype)},
@@ -75,8 +78,8 @@ class Values:
                 return (self._adopt if kind == "export" else _MAKERS[kind])(*map(value, parts))
             if content := contents.pop(key := parts[0], None):
                 kind, *parts = content
-                if kind in _CONTAINERS and key not in self._objects:
-                    self._enter(key, _CONTAINERS[kind]())
+                if kind in _EMPTY and key not in self._objects:
+                    self._enter(key, _EMPTY[kind]())
                 parts = list(map(value, parts))
                 if content != self._agreed.get(key):
                     self._agreed[key] = content
@@ -90,7 +93,7 @@ class Values:
         return key
 
     def _filled(self, old: Any, kind: str, parts: list) -> Any:
-        if kind in _CONTAINERS:
+        if kind in _EMPTY:
             old.clear()
             if isinstance(old, dict):
                 for key, part in parts:
@@ -135,6 +138,8 @@ def _from_raw(raw: tuple) -> np.ndarray:
 
 
 def _mutable(x: Any) -> list | None:
+    if isinstance(x, defaultdict) and x.default_factory in _DEFAULTED:
+        return [_DEFAULTED[x.default_factory], *x.items()]  # type: ignore[index]
     for name, container in _CONTAINERS.items():
         if isinstance(x, container):
             return [name, *(x.items() if isinstance(x, dict) else x)]
