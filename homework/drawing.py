@@ -20,6 +20,21 @@ GRADIENTS = [
     [20, 0.1, -0.003, 0.0001, 0.2],
 ]
 
+# A student may rebind `np`, so the checks have their own. An answer gets the arrays that the grader
+# would hand it.
+CHECK_TOOLS = '''\
+# Tools for the checks: run this cell, but you need not read it.
+import numpy as _np
+from d2l_ext import backends as _backends
+
+
+def _array(numbers):
+    """An array for your function: NumPy's, unless your `np` is a framework's."""
+    library = getattr(np, "__name__", "").partition(".")[0]
+    if library in _backends.NAMES and library != "numpy":
+        return _backends.get(library).array(_np.array(numbers, float))
+    return _np.array(numbers, float)'''
+
 
 def between(rng: random.Random, low: float, high: float) -> float:
     """A number with two decimals."""
@@ -31,6 +46,11 @@ def as_answer(code: str) -> str:
     function = r'(?m)^(def .*\n(?:    """.*\n)?)((?:    .*\n)+)'
     marked = r"\1    ### BEGIN SOLUTION\n\2    ### END SOLUTION\n"
     return re.sub(function, marked, code.strip() + "\n").strip()
+
+
+def std_for_rms(x: str) -> Mistake:
+    edit = {f"({x} * {x}).mean()": f"{x}.var()"}
+    return Mistake("standard deviation in place of RMS", "No mean is taken off first.", edit)
 
 
 def rounded(numbers: Any, figures: int = 4) -> Any:
@@ -157,6 +177,7 @@ def function_test(
     """Each of `visible` is the text of some arguments. `hidden` makes cases from `_rng`.
 
     Each of `mistakes` must fail on some visible case, and is named at the first of them.
+    The notebook needs CHECK_TOOLS in an earlier cell.
     """
     source = f"{code.strip()}\n\nright = {name}"
     right = Reference(source, [])
@@ -171,8 +192,9 @@ def function_test(
         seen = [v for v in unseen if _fails(check_call, v[1].namespace()["right"], case, expected)]
         unseen = [variant for variant in unseen if variant not in seen]
         could_change = not all(map(np.isscalar, case))
+        given = arguments.replace("np.array(", "_array(")
         checks.append(
-            f"check_call(\n    own_work({name}),\n    ({arguments}{',' * (len(case) == 1)}),\n"
+            f"check_call(\n    own_work({name}),\n    ({given}{',' * (len(case) == 1)}),\n"
             f"    {expected=},\n"
             + _mistakes_listed([(m.name, m.hint, result(wrong, arguments)) for m, wrong in seen])
             + "    keeps_arguments=True,\n" * (keeps_arguments and could_change)
@@ -181,10 +203,11 @@ def function_test(
     if unseen:
         raise _unseen(unseen[0][0], name)
     shown = ", ".join(f"({arguments},)" for arguments in visible)  # so no mistake is left to chance
+    cases = re.sub(r"\bnp\.", "_np.", f"_cases = [{shown}]\n_cases += {hidden}")
     secret = _hidden(
         source,
         mistakes,
-        f"_rng = hidden_rng()\n_cases = [{shown}]\n_cases += {hidden}",
+        f"_rng = hidden_rng()\n{cases}",
         f"check_function(own_work({name}), _right, _cases, _mistakes, {keeps_arguments=})",
     )
     imported = "Mistake, check_call, check_function, hidden_rng, own_work"

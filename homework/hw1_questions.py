@@ -11,7 +11,15 @@ from typing import NamedTuple
 
 from d2l_ext.checks import Mistake
 
-from drawing import as_answer, between, first_moves, function_test, rule_test
+from drawing import (
+    CHECK_TOOLS,
+    as_answer,
+    between,
+    first_moves,
+    function_test,
+    rule_test,
+    std_for_rms,
+)
 
 EARLIER_ANSWERS = """
 def average_square(average, value, rho):
@@ -25,7 +33,7 @@ def adadelta_step(g, s, u, eps):
 class Piece(NamedTuple):
     text: str
     code: str
-    visible: list[str]
+    visible: list[str]  # for a function of arrays: a matrix, and a bias
     hidden: str
     mistakes: list[Mistake]
 
@@ -39,17 +47,17 @@ class Variant(NamedTuple):
     mistakes: list[Mistake]
 
 
-def for_each_shape(arguments: str) -> str:
-    return f"[({arguments},) for shape in [(4, 1), (1,), (2, 3)]]"
-
-
 def stored(s: str, u: str) -> list[dict[str, str]]:
     """The edits that write these values over s, over u, and over both."""
     lines = f"s[:] = {s}", f"u[:] = {u}", f"s[:], u[:] = {s}, {u}"
     return [{"p -= d": f"p -= d; {line}"} for line in lines]
 
 
-TWO_SQUARES = for_each_shape("_rng.uniform(0, 4, shape), _rng.uniform(0, 2, shape)")
+SQUARES_SHOWN = [
+    "np.array([[10.0, 1.0], [1.0, 0.0]]), np.array([[2.0, 4.0], [0.99, 0.0]])",
+    "np.array([4.0]), np.array([1.0])",
+]
+TWO_SQUARES = "[(_rng.uniform(0, 4, (3, 2)), _rng.uniform(0, 2, (3, 2)))]"
 SUMMED = Mistake(
     "sum instead of mean", "The array's size should not matter.", {".mean()": ".sum()"}
 )
@@ -78,7 +86,7 @@ def next_peak(m, s):
     """What becomes of the peak m, when the average of squared gradients is s."""
     return np.maximum({fade} * m, s)
 ''',
-        ["np.array([10.0, 1.0, 1.0]), np.array([2.0, 4.0, 0.99])"],
+        SQUARES_SHOWN,
         TWO_SQUARES,
         [
             ONE_LARGEST,
@@ -139,7 +147,7 @@ def cautious_square(m, s):
     """What to divide by, given two averages of squared gradients."""
     return np.maximum({share} * m, s)
 ''',
-        ["np.array([10.0, 1.0, 1.0]), np.array([2.0, 4.0, 0.95])"],
+        SQUARES_SHOWN,
         TWO_SQUARES,
         [
             ONE_LARGEST,
@@ -195,8 +203,11 @@ def next_mean(m, g):
     """What becomes of the average m, when it takes in the gradient g."""
     return {fade} * m + (1 - {fade}) * g
 ''',
-        ["np.array([1.0, 0.0, -2.0]), np.array([0.0, -10.0, 3.0])"],
-        for_each_shape("_rng.normal(size=shape), _rng.normal(size=shape)"),
+        [
+            "np.array([[1.0, 0.0], [-2.0, 4.0]]), np.array([[0.0, -10.0], [3.0, 4.0]])",
+            "np.array([1.0]), np.array([-1.0])",
+        ],
+        "[tuple(_rng.normal(size=(2, 3, 2)))]",
         [
             Mistake("squares in m", "m keeps the gradient's sign.", {") * g": ") * g * g"}),
             Mistake(
@@ -250,8 +261,8 @@ def pool(average):
     """The array `average`, with each number drawn towards the mean of them all."""
     return average + {a} * (average.mean() - average)
 ''',
-        ["np.array([[0.0, 1.0], [3.0, 12.0]])"],
-        for_each_shape("_rng.uniform(0, 4, shape)"),
+        ["np.array([[0.0, 1.0, 2.0], [3.0, 12.0, 6.0]])", "np.array([2.0])"],
+        "[(_rng.uniform(0, 4, (3, 2)),)]",
         [
             SUMMED,
             BY_COLUMN,
@@ -299,8 +310,8 @@ def cut_outliers(g):
     limit = {a} * float(np.sqrt((g * g).mean())) + {b}
     return np.clip(g, -limit, limit)
 ''',
-        ["np.array([[10.0, 1.0, 0.0], [-2.0, 0.5, -12.0], [1.0, 0.0, 1.0]])"],
-        for_each_shape("_rng.normal(size=shape) ** 3"),
+        ["np.array([[13.0, 3.0, 0.0], [4.0, -11.0, 3.0]])", "np.array([-2.0])"],
+        "[(_rng.normal(size=(3, 2)) ** 3,)]",
         [
             SUMMED,
             Mistake(
@@ -308,6 +319,7 @@ def cut_outliers(g):
                 BY_COLUMN.hint,
                 *({"float(": "(", **edit} for edit in BY_COLUMN.edits),
             ),
+            std_for_rms("g"),
             Mistake("one side clipped", "Gradients can be negative.", {"-limit,": "-np.inf,"}),
         ],
     )
@@ -347,12 +359,13 @@ def brake(d, eps):
     """The steps d of one array, shortened by a common factor."""
     return d / (1 + {a} * np.sqrt((d * d).mean() / eps))
 ''',
-        ["np.array([[1.0, -3.0], [3.0, 9.0]]), 4.0"],
-        for_each_shape("_rng.normal(0, 0.01, shape), 1e-5"),
+        ["np.array([[1.0, -3.0, 5.0], [3.0, 9.0, 5.0]]), 4.0", "np.array([-0.01]), 1e-6"],
+        "[(_rng.normal(0, 0.01, (3, 2)), 1e-5)]",
         [
             SUMMED,
             BY_COLUMN,
             Mistake("hard-coded eps", "Use the argument.", {"/ eps": "/ 1e-5"}),
+            std_for_rms("d"),
             Mistake("no mean", "One brake serves the array.", {".mean()": ""}),
             Mistake("eps outside the root", "eps is a square.", {" / eps))": ") / eps)"}),
         ],
@@ -550,7 +563,7 @@ QUESTIONS = {
 
 
 def draw(rng: random.Random) -> dict[str, object]:
-    values: dict[str, object] = {}
+    values: dict[str, object] = {"check_tools": CHECK_TOOLS}
     for name, (variants, states, mistakes) in QUESTIONS.items():
         variant = rng.choice(variants)(rng)
         rule, init, counts = f"{name}_adadelta", f"init_{name}_states", name == "timed"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from d2l_ext.checks import Mistake, diagnosis, reference_for
 
-from drawing import as_answer, between, function_test, rule_test
+from drawing import CHECK_TOOLS, as_answer, between, function_test, rule_test
 
 STATES = """
 def one_state(feature_dim):
@@ -475,7 +475,7 @@ def with_two_faults(letter: str, case: SplitCase, rng: random.Random) -> dict[st
 
 def draw(rng: random.Random) -> dict[str, object]:
     kinds = [*rng.sample([rmsprop, adadelta], 2), adam, *rng.sample([adamax, yogi, look_ahead], 2)]
-    values: dict[str, object] = {"states": STATES.strip()}
+    values: dict[str, object] = {"states": STATES.strip(), "check_tools": CHECK_TOOLS}
     for letter, kind in zip("abcde", kinds, strict=True):
         if isinstance(case := kind(rng), Case):
             blanks = with_one_fault(letter, case, rng)

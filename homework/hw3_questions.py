@@ -5,7 +5,7 @@ import random
 import numpy as np
 from scipy import stats
 
-from drawing import between, rounded
+from drawing import CHECK_TOOLS, between, rounded
 
 # name: its fixed settings, and a grid that holds its best rate
 RIVALS = {
@@ -17,12 +17,12 @@ RIVALS = {
 # name: the lowest value of its knob that does well, the usual best, and the highest. They hold for
 # every network, split and budget that is drawn, so that a grid's mark owes nothing to the draw.
 DOES_WELL = {
-    "sgd": (0.02, 0.3, 0.5),
-    "adadelta": (3e-7, 1e-4, 0.01),
-    "adam": (0.003, 0.03, 0.2),
+    "sgd": (0.02, 0.2, 0.5),
+    "adadelta": (3e-7, 5e-5, 0.01),
+    "adam": (0.003, 0.05, 0.2),
     "rmsprop": (0.002, 0.03, 0.1),
     "adagrad": (0.02, 0.3, 1),
-    "momentum": (0.02, 0.3, 0.5),
+    "momentum": (0.02, 0.2, 0.5),
 }
 
 
@@ -39,6 +39,7 @@ def score_checks(caution: float, cap: float) -> dict[str, object]:
     return {
         "mean_of_epochs": rounded(np.minimum(curves / 3, cap)),
         "endings": endings,
+        "scores_capped": rounded([0.2 + caution * (cap - 0.2), cap]),
         "scores": score(median, largest),
         "scores_by_mean": score(table.mean(1), largest),
         "scores_by_lowest": score(median, lowest),
@@ -77,6 +78,7 @@ def draw(rng: random.Random) -> dict[str, object]:
     level = rng.choice([n for n in range(80, 100) if n != 95])  # a default must not pass
     first_seed = 100 * rng.randint(1, 99)
     return {
+        "check_tools": CHECK_TOOLS,
         "rival": rival,
         "rival_fixed": fixed,
         "rival_range": f"{low}, {high}",

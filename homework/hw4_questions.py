@@ -8,7 +8,7 @@ import random
 
 from d2l_ext.checks import Mistake
 
-from drawing import as_answer, between, function_test, rule_test
+from drawing import CHECK_TOOLS, as_answer, between, function_test, rule_test, std_for_rms
 
 # The share of the fall that is still to come, given the share `left` of its steps.
 FALLS = {
@@ -16,6 +16,8 @@ FALLS = {
     "\\ell^2": "left**2",
     "\\tfrac12 (1 - \\cos \\pi\\ell)": "(1 - math.cos(math.pi * left)) / 2",
 }
+# A hidden check tries no edge that the visible one leaves out.
+ZEROS, COLUMN = "np.array([[0.0, 0.0], [0.0, 0.0]])", "np.array([[3.0], [-1.0], [2.0]])"
 
 
 def function_part(
@@ -144,6 +146,8 @@ def clipped(g, p):
         f"np.array([{6.6 * ratio:.3g}, {-8.8 * ratio:.3g}]), np.array([6.0, 8.0])",
         f"np.array([{5.4 * ratio:.3g}, {-7.2 * ratio:.3g}]), np.array([6.0, 8.0])",
         "np.array([[3.0], [4.0]]), np.array([[0.0], [0.01]])",
+        "np.array([3.0, 4.0]), np.array([0.0, 0.0])",
+        "np.array([0.0]), np.array([2.0])",
         "np.array([0.0]), np.array([0.0])",
     ]
     # On both sides of the least size, and of the limit.
@@ -231,7 +235,7 @@ def soft_lion(params, states, hyperparams):
         **function_part(
             "soft_sign",
             piece,
-            ["np.array([-2.0, -0.02, 0.0, 0.1, 2.0])"],
+            ["np.array([-2.0, -0.02, 0.0, 0.1, 2.0])", "np.array([[-1e3, 1e3], [-1e-3, 1e-3]])"],
             "[(_rng.uniform(0.5, 1, (3, 2)) * [-size, size],) for size in (0.001, 0.2, 1000)]",
             [hard, slip],
         ),
@@ -281,9 +285,16 @@ def factored_step(g):
     d = g / np.sqrt(rebuilt_squares(g))
     return d / max(1, float(np.sqrt((d * d).mean())) / {most})
 '''
+    rms = "np.sqrt((d * d).mean())"
     mistakes = [
         Mistake("square root missing", "s holds squares.", {"np.sqrt(rebuilt": "(rebuilt"}),
         Mistake("small steps stretched", "Only a large step is changed.", {"max(1, ": "("}),
+        Mistake(
+            "zero divided by zero",
+            "A step of zeros has an RMS of zero.",
+            {"return d /": f"return d / {rms} * min({rms}, {most}) #"},
+        ),
+        std_for_rms("d"),
         Mistake("update not clipped", "Its RMS is above the limit.", {"max(1, ": "max(1, 0 * "}),
         Mistake("norm in place of RMS", "The size should not matter.", {"d).mean": "d).sum"}),
         Mistake(
@@ -295,16 +306,16 @@ def factored_step(g):
     # Entries of these sizes give a d whose RMS is a little below the limit, and a little above.
     below, above = (round(x * math.sqrt(tiny / (1 - x * x)), 3) for x in (0.9 * most, 1.1 * most))
     uneven = "np.array([[1.0, -2.0, 0.0], [4.0, 3.0, 1.0]])"
-    visible = [uneven, *(f"np.array([[{x}, -{x}]])" for x in (below, above))]
+    visible = [uneven, *(f"np.array([[{x}, -{x}]])" for x in (below, above)), COLUMN, ZEROS]
     hidden = f"""[
     (size * _rng.uniform(0.98, 1.02, shape) * _rng.choice([-1, 1], shape),)
     for size in (0, {below}, {above}) for shape in [(2, 3), (3, 1)]
 ] + [(3 * _rng.normal(size=shape),) for shape in [(4, 3), (3, 3), (1, 4)]]"""
-    square = "np.array([[0.0, 0.0], [3.0, -1.0]])"
+    piece_visible = [uneven, "np.array([[0.0, 0.0], [3.0, -1.0]])", visible[1], COLUMN, ZEROS]
     return {
         "tiny": tiny,
         "most": most,
-        **function_part("rebuilt", piece, [uneven, square], hidden, piece_mistakes),
+        **function_part("rebuilt", piece, piece_visible, hidden, piece_mistakes),
         **function_part("factored", code, visible, hidden, mistakes, piece),
     }
 
@@ -346,7 +357,9 @@ def orthogonalise(x):
     cubic_visible = [
         "np.array([[3.0, 0.0, 0.0], [0.0, -4.0, 0.0], [0.0, 0.0, 0.01]])",
         "np.array([[1.0, 2.0, 0.5], [2.0, 3.0, 1.0]])",
+        "np.array([[1.0, 2.0], [2.0, 3.0], [0.5, 1.0]])",
         "np.array([[1e-7, 0.0], [0.0, 1e-9]])",
+        ZEROS,
     ]
     matrices = "(_rng.normal(size=shape) * [0.1, 1, 3],) for shape in [(4, 3), (2, 3), (3, 3)]"
     piece = f'''
@@ -364,6 +377,7 @@ def sized_step(v):
         ),
         Mistake("norm in place of RMS", "A bias's size should not matter.", {"v).mean": "v).sum"}),
         Mistake("square root missing", "What is the RMS of an orthogonal matrix?", {" ** 0.5": ""}),
+        std_for_rms("v"),
         Mistake("bias not sized", "The factor is for both kinds.", {f"{size} * v /": "v /"}),
         Mistake("eps missing", "A bias may be tiny, or zero.", {"mean()) + 1e-7": "mean())"}),
     ]
@@ -371,7 +385,10 @@ def sized_step(v):
         "np.array([[3.0, 0.0, 0.0], [0.0, -1.0, 0.0]])",
         "np.array([[3.0, 0.0], [0.0, -1.0], [0.0, 0.0]])",
         "np.array([1.0, -7.0])",
+        "np.array([[1.0, 2.0], [-1.0, 3.0]])",
+        "np.array([-2.0])",
         "np.array([1e-7, 0.0])",
+        "np.array([0.0, 0.0])",
     ]
     code = f"""
 def init_matrix_states(params):
@@ -399,17 +416,19 @@ def matrix_momentum(params, states, hyperparams):
             "The gradient comes in whole. That shows when it is tiny.",
             {"+ p.grad": f"+ (1 - {mu}) * p.grad"},
         ),
+        Mistake(
+            "one state for each shape",
+            "Two parameters of the same shape need a sum each.",
+            {"v[:] =": "v = next(s for s in states if s.shape == p.shape); v[:] ="},
+        ),
     ]
-    zeros = "(np.zeros((2, 2)),)"
-    biases = "(_rng.normal(size=5),), (_rng.normal(size=1),), (np.zeros(3),)"
+    biases = "(_rng.normal(size=5),), (_rng.normal(size=1),)"
     return {
         "pull": pull,
         "rounds": rounds,
         "mu": mu,
         "size": size,
-        **function_part(
-            "orthogonalise", cubic, cubic_visible, f"[*({matrices}), {zeros}]", cubic_mistakes
-        ),
+        **function_part("orthogonalise", cubic, cubic_visible, f"[{matrices}]", cubic_mistakes),
         **function_part(
             "direction", piece, piece_visible, f"[*({matrices}), {biases}]", piece_mistakes, cubic
         ),
@@ -421,15 +440,21 @@ def matrix_momentum(params, states, hyperparams):
             {"lr": 0.1},
             [{"lr": 0.1}, {"lr": 0.03}],
             mistakes,
-            [[1, -2, 3, 0, 0, -1, 1e-6], [2, 1, 1, 2, -1, 1, -1], [-1, 0, -2, 1, 3, 0, 2]],
-            shown_shapes=[(2,), (2, 2), (1,)],
+            [
+                [1, -2, 3, 0, 0, 0, -1, 0, 1e-6, 1, 2, 0, -2, 1],
+                [2, 1, 1, 2, 0, -1, 1, 2, -1, 3, -1, 1, 0, -3],
+                [-1, 0, -2, 1, 1, 3, 0, -1, 2, 0, 1, 4, 1, 1],
+            ],
+            shown_shapes=[(2,), (2, 3), (1,), (2, 1), (1,), (2, 1)],
             states=["v"],
             steps=12,
-            shapes=[(4, 3), (3,), (2, 5), (2, 1), (1,)],
+            # The fourth number has the tiny gradients beside which eps shows.
+            shapes=[(3,), (1,), (4, 3), (2, 5), (2, 1), (4, 3), (3,)],
             slack=1e-3,
         ),
     }
 
 
 def draw(rng: random.Random) -> dict[str, object]:
-    return schedule(rng) | clipping(rng) | lion(rng) | factored(rng) | muon(rng)
+    parts = schedule(rng) | clipping(rng) | lion(rng) | factored(rng) | muon(rng)
+    return parts | {"check_tools": CHECK_TOOLS}

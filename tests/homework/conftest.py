@@ -60,13 +60,13 @@ class Homework:
         text = cells[cells.index(code(self.source)[before]) - 1].source.split(" point")[-1]
         return [float(number) for number in re.findall(r"\d+(?:\.\d+)?", text)]
 
-    def failures(self, answers, notebook=None, only=None, lends=False):
+    def failures(self, answers, notebook=None, only=None, lends=False, library="numpy"):
         """The message of each test that fails. Any other error from a test is the test's fault.
 
         If it `lends`, the model's code follows a failed answer, as it does in the grader.
         """
         names, failed, latest = {}, {}, ""
-        with backends.using("numpy"):
+        with backends.using(library):
             for name, cell in code(notebook or self.source).items():
                 if only and set(only) <= failed.keys():
                     break

@@ -141,6 +141,7 @@ def {question}_adadelta(params, states, hyperparams):
 {textwrap.indent(before, "    ")}
 {textwrap.indent(body, "    ")}
 """
+    styles["the lessons' np"] = work.edited("average", ("def ", "from d2l_ext import np\ndef "))
     return styles
 
 
@@ -203,13 +204,17 @@ COUNTED = {
         ("def init", "import itertools\nsteps = itertools.count(1)\ndef init"),
     ],
 }
-BY_ROW = {"one mean": [(".mean()", ".mean(axis=0)")]}
+BY_ROW = {
+    "one mean": [(".mean()", ".mean(axis=0)")],
+    "a bias too": [(".mean()", ".mean(axis=(0, 1))")],
+}
 # piece: its own slips, and those of the rule that calls it
 BY_VARIANT = {
     "next_peak": (
         {
             "m kept": [("* m, s)", "* m, s, out=m)")],
             "each coordinate": [("* m, s)", "* m.max(), s)")],
+            "a matrix too": [("np.maximum(", "np.array([*map(max, "), ("* m, s)", "* m, s)])")],
         },
         {
             "peak stored": [("m[:] =", "m =")],
@@ -269,6 +274,8 @@ BY_VARIANT = {
         {
             "one mean": [("float(", "("), (".mean()", ".mean(axis=0)")],
             "g kept": [("-limit, limit)", "-limit, limit, out=g)")],
+            "standard deviation is no RMS": [("np.sqrt((g * g).mean())", "g.std()")],
+            "mean size is no RMS": [("np.sqrt((g * g).mean())", "abs(g).mean()")],
             "both sides": [("-limit,", "None,")],
         },
         {
@@ -287,6 +294,7 @@ BY_VARIANT = {
         | {
             "d kept": [("return d /", "d /="), ("/ eps))", "/ eps)); return d")],
             "eps read": [("/ eps", "/ 1e-5")],
+            "variance is no mean square": [("(d * d).mean()", "d.var()")],
         },
         {"line 3 braked": [("p -= d", "p -= full")], "line 4 braked": [("(u, d,", "(u, full,")]},
     ),

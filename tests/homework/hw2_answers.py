@@ -162,6 +162,10 @@ def right(work):
         },
         "helpers, loops, float32 and other layouts": helpers
         | {"frozen": FROZEN_WITHOUT_PROBE, "stride": STRIDE_WITHOUT_PROBE},
+        "the lessons' np, and given names used again": work.edited(
+            "mended_a", ("def ", "from d2l_ext import np\nadam = rmsprop = None\ndef ")
+        )
+        | {"mended_c": work.cells["mended_c"] + "\ncase_c = mended_c"},
         "a Series in another order, and ratios": {
             "frozen": frozen("table[name].abs().max() == 0", "pd.Series(names[::-1], dtype=str)"),
             "stride": stride("all(abs(move / right - 1) < 0.01 for move in moves)"),

@@ -3,6 +3,8 @@
 import re
 from types import SimpleNamespace
 
+NARROW = "0.03, 1", "1e-6, 1e-3", "0.003, 1"  # but fair, for SGD, Adadelta and any rival
+
 
 def drawn(work):
     """The course's constants, as a student reads them in the handout."""
@@ -159,7 +161,15 @@ def contest(grids, tuning_seeds, final_seeds, train):
     }
     lesson = "np.logspace(-4, 0, n)"
     designs = {"design": grids(c, lesson, f"({lesson} / 10) ** 2", lesson)}
-    return {"loops": loops, "arrays": arrays, "the model, with lesson 6's ranges": designs}
+    narrow = {"design": grids(c, *(f"np.geomspace({x}, n)" for x in NARROW))}
+    rebound = work.edited("train", ("def ", "from d2l_ext import np\npd = None\ndef "))
+    return {
+        "loops": loops,
+        "arrays": arrays,
+        "the model, with lesson 6's ranges": designs,
+        "the model, with narrow grids": narrow,
+        "the model, with the lessons' np": rebound,
+    }
 
 
 def wrong(work):
@@ -218,6 +228,8 @@ def wrong(work):
             "another cap": (clip, f".clip(upper={c.cap} + 0.01)"),
             "only inf capped": (clip, f".replace(np.inf, {c.cap})"),
             "diverged runs dropped": ("final(runs)", "final(runs).query('not diverged')"),
+            "hopeless values dropped": (clip, f"[lambda x: x.min(axis=1) < 9]{clip}"),
+            "values rounded": ("final(runs)", "final(runs).round(7)"),
             "transposed": (clip, f"{clip}.T"),
             "falling order": (clip, f"{clip}[::-1]"),
             "no index": (clip, f"{clip}.reset_index(drop=True)"),
@@ -234,6 +246,10 @@ def wrong(work):
             "the median alone": (score, "typical"),
             "the smallest for the largest": ("max", "min"),
             "another caution": (f"{c.caution} *", f"({c.caution} + 0.01) *"),
+            "no cap": (
+                "last_losses(runs, knob)",
+                "final(runs).pivot(index=knob, columns='seed', values='validation_loss')",
+            ),
             "over the values": ("axis=1", "axis=0"),
             "in order of score": (score, f"({score}).sort_values()"),
             "no index": (score, f"({score}).to_numpy()"),
@@ -280,6 +296,10 @@ def wrong(work):
             "the smallest allowed": ("min(values) < ", ""),
             "ends by position": (inside, "best not in (values[0], values[-1])"),
             "next to an end refused": (inside, "best in sorted(values)[2:-2]"),
+            "tiny values taken as equal": (
+                inside,
+                "not np.isclose(best, [min(values), max(values)]).any()",
+            ),
             "the score for the value": ("idxmin", "min"),
         },
     )
@@ -296,6 +316,7 @@ def wrong(work):
             "no cap": (clip, ""),
             "only inf capped": (clip, f".replace(np.inf, {c.cap})"),
             "diverged runs dropped": ("final(runs)", "final(runs).query('not diverged')"),
+            "ties dropped": ("a - b", f"(a - b)[(a < {c.cap}) | (b < {c.cap})]"),
             "only their mean": ("a - b", "(a - b).mean()"),
         },
     )
@@ -360,7 +381,7 @@ def wrong(work):
 
     n = c.values
     sgd, adadelta = f"np.geomspace(1e-3, 3, {n})", f"np.geomspace(1e-8, 1e-1, {n})"
-    rival = f'grids["{c.rival}"] = '
+    rival, wide = f'grids["{c.rival}"] = ', f"np.geomspace(1e-10, 1e3, {n})"
     edits(
         "design",
         {
@@ -374,6 +395,13 @@ def wrong(work):
             "SGD stops short": (sgd, f"np.geomspace(1e-4, 0.1, {n})"),
             "SGD always diverges": (sgd, f"np.geomspace(1, 1000, {n})"),
             "SGD's best stepped over": (sgd, f"1e-9 * 1000.0 ** np.arange({n})"),
+            "SGD starts at its best": (sgd, f"np.geomspace(0.3, 3, {n})"),
+            "SGD ends at its best": (sgd, f"np.geomspace(1e-3, 0.3, {n})"),
+            "Adadelta starts at its best": (adadelta, f"np.geomspace(1e-4, 0.1, {n})"),
+            "Adadelta ends at its best": (adadelta, f"np.geomspace(1e-8, 1e-4, {n})"),
+            "one wide grid for all": (rival, f"grids = dict.fromkeys(grids, {wide}); unused = "),
+            "SGD in steps of 20": (sgd, f"2 / 20.0 ** np.arange({n})"),
+            "Adadelta in steps of 1,000": (adadelta, f"0.1 / 1000.0 ** np.arange({n})"),
             "Adadelta's eps too small": (adadelta, f"np.geomspace(1e-14, 1e-7, {n})"),
             "Adadelta's eps as a rate": (adadelta, f"np.geomspace(1e-2, 10, {n})"),
             "the rival too slow": (rival, f"{rival}1e-3 * "),

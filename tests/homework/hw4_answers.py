@@ -133,7 +133,12 @@ def matrix_momentum(params, states, hyperparams):
         **work.edited("orthogonalise", ("x = x /", "x = x.astype('float32') /")),
         "matrix": algebra["matrix"].replace("zeros_like(p)", "zeros(p.shape, 'float32')"),
     }
-    return {"other algebra": algebra, "lists and loops": lists, "float32": narrow}
+    return {
+        "other algebra": algebra,
+        "lists and loops": lists,
+        "float32": narrow,
+        "the lessons' np": work.edited("warm_up", ("def ", "from d2l_ext import np\ndef ")),
+    }
 
 
 def slips(k):
@@ -169,6 +174,7 @@ def slips(k):
             "g kept": [(f"return {shortened}", "g *= limit / max(length, limit); return g")],
             "p kept": [(size, "np.sqrt(np.square(p, out=p).sum())")],
             "zero gradient": [(shortened, "g * min(1, limit / length)")],
+            "zero parameter": [(f"max(size, {k.least})", f"size * max(1, {k.least} / size)")],
             "short ones unchanged": [("max(length, limit)", "(length + 1e-12)")],
             "same direction": [(shortened, "np.clip(g, -limit, limit)")],
             "length of g": [(length, "np.linalg.norm(g, 2)")],
@@ -184,6 +190,7 @@ def slips(k):
         "soft_sign": {
             "negative b": [("return ", "b = abs(b); return ")],
             "soft": [("return ", "return np.sign(b) #")],
+            "any shape": [("return ", "b = b.ravel(); return ")],
             "b kept": [("return ", f"b[:] = {k.sign}; return b #")],
         },
         "lion": {
@@ -204,6 +211,7 @@ def slips(k):
         "rebuilt": {
             "g kept": [("squares = g * g", "g *= g; squares = g")],
             "rows and columns": [("r * c", "(r * c).T")],
+            "a single column": [("squares = g * g", "g = g.squeeze(); squares = g * g")],
             "means": [("es.mean", "es.sum")],
             "constant before the means": [
                 (f" + {k.tiny}", ""),
@@ -214,6 +222,10 @@ def slips(k):
         "factored": {
             "g kept": [("d = g /", "d = g; d /=")],
             "small ones unchanged": [("max(1, ", "max(1e-9, ")],
+            "all zeros": [
+                ("return ", f"r = np.sqrt((d * d).mean()); return d / r * min(r, {k.most}) #")
+            ],
+            "standard deviation is no RMS": [("(d * d).mean()", "d.var()")],
             "limit is not 1": [(f"/ {k.most})", f"/ {k.most} * ((d * d).mean() > 1))")],
             "root of the mean": [(limited, "max(1, (d * d).mean()")],
             "one RMS": [(limited, "np.maximum(1, np.sqrt((d * d).mean(axis=1, keepdims=True))")],
@@ -227,6 +239,7 @@ def slips(k):
             "no round more": [("range(", "range(1 + ")],
             "no round less": [("range(", "range(1, ")],
             "any shape": [("x @ x.T @ x", "x @ x @ x.T")],
+            "tall too": [("x - x @ x.T @ x", "(np.eye(min(x.shape)) - x @ x.T) @ x")],
             "own work": [("def ", f"{muon}def "), ("return x", "theirs(x); return x")],
         },
         "direction": {
@@ -244,6 +257,17 @@ def slips(k):
         "matrix": {
             "lr read": [('hyperparams["lr"]', "0.02")],
             "any number": [("zip(params,", "zip(params[:2],")],
+            "a sum for each": [
+                ("[np.zeros(p.shape) for p in params]", "{p.shape: 0 * p for p in params}"),
+                ("p, v in zip(params, states):", "p in params:\n        v = states[p.shape]"),
+            ],
+            "a sum for each bias": [
+                (
+                    "np.zeros(p.shape) for",
+                    "z.setdefault(p.shape * (p.ndim < 2) or id(p), 0 * p) for",
+                ),
+                ("return [", "z = {}; return ["),
+            ],
             "biases too": [("sized_step(v)", "(sized_step(v) if p.ndim == 2 else v)")],
             "a sum": [("+ p.grad", f"+ (1 - {k.mu}) * p.grad")],
             "v stored": [("v[:] =", "v =")],

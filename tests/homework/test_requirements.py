@@ -5,11 +5,14 @@ NAME_answers.py, beside this file, has two functions of a drawn Homework. `right
 Cells that are not named hold the model's answers.
 """
 
+import re
 from importlib import import_module
 
 import pytest
 
+from d2l_ext import backends
 from d2l_ext.checks.grader_hooks import OCCASION
+from d2l_ext.classroom.names import uses
 from tests.homework.test_draws import SEEDS, each_homework
 
 STREAMS = 2  # students, for each course seed
@@ -47,12 +50,46 @@ def test_a_wrong_answer_always_loses_its_question(students, name):
             assert work.failures(answers, only=lost).keys() == set(lost), (broken, OCCASION.seed)
 
 
+@pytest.mark.parametrize("name", ["hw2", "hw3"])
+def test_a_wrong_answer_fails_on_the_laptop_too(homework, name):
+    work = homework(name, 0)
+    for broken, (answers, lost) in answers_to(name).wrong(work).items():
+        failed = work.failures(work.answers() | answers, work.released, only=lost)
+        assert failed.keys() == set(lost), broken
+
+
 @pytest.mark.parametrize("name", ["hw1", "hw4"])
 def test_a_wrong_answer_fails_on_the_laptop_too_and_costs_nothing_else(homework, name):
     work = homework(name, 0)
     for broken, (answers, lost) in answers_to(name).wrong(work).items():
         failed = work.failures(work.answers() | answers, work.released, lends=True)
         assert failed.keys() == set(lost), broken
+
+
+@each_homework
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from d2l_ext import np",
+        pytest.param("from mxnet import np, npx; npx.set_np()", marks=pytest.mark.mxnet),
+    ],
+)
+def test_the_visible_checks_pass_with_another_np(homework, name, line):
+    work = homework(name, 0)
+    # MXNet has no geomspace.
+    spaced = r"np.array(__import__('numpy').\1)"
+    answers = {
+        cell: line + "\n" + re.sub(r"np\.(geomspace.*)", spaced, code)
+        for cell, code in work.answers().items()
+    }
+    assert work.failures(answers, work.released, library=backends.default_name()) == {}
+
+
+@each_homework
+def test_no_check_uses_a_name_that_a_student_may_rebind(homework, name):
+    work = homework(name, 0)
+    for test in work.points:
+        assert not uses(work.cells[test]) & {"np", "pd", "stats", "math", "adam", "rmsprop"}, test
 
 
 @each_homework
