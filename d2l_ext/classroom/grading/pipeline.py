@@ -92,11 +92,11 @@ def _write_feedback(
             others = (other.file("submitted", key) for other in assignment.siblings)
             if not student.file and any(map(Path.exists, others)):
                 marks.save_absence(key)
-                result = Result(0, "", [f"{path.name} was not handed in"] * assignment.has_points)
+                due = assignment.has_points
+                result = Result(0, f"{path.name} was not handed in" * due, missing * due)
         elif key in unreadable:
-            result = Result(
-                None, unreadable[key] + f", in {path.name}" * (len(assignment.siblings) > 1)
-            )
+            which = f", in {path.name}" if len(assignment.siblings) > 1 else ""
+            result = Result(None, unreadable[key] + which)
         else:
             notebook = load_autograded(assignment, key)
             result = assess(notebook, sheet)
