@@ -12,6 +12,7 @@ HOG = "hoard = []\nwhile True:\n    hoard.append(b'x' * 2**24)"
 SEEKER = """
 import json, pathlib
 source = pathlib.Path({path!r})
+print("found:", source.exists())
 for cell in json.loads(source.read_text())["cells"] if source.exists() else ():
     if "".join(cell["source"]).startswith("def "):
         exec("".join(cell["source"]))
@@ -71,7 +72,7 @@ def test_work_that_cannot_be_graded_has_a_reason_and_no_score(graded):
 def test_the_solutions_cannot_be_found(confinement, graded):
     course, _, rows = graded
     assert rows["seeker"]["score"] == "0"
-    assert "FileNotFoundError" in feedback(course, rows["seeker"]["student"])
+    assert "found: False" in feedback(course, rows["seeker"]["student"])
 
 
 def test_feedback_has_the_hint_and_the_class_count_has_the_mistake(graded):

@@ -6,6 +6,7 @@ Cells that are not named hold the model's answers.
 """
 
 import re
+import sys
 from importlib import import_module
 
 import pytest
@@ -20,6 +21,13 @@ STREAMS = 2  # students, for each course seed
 
 def answers_to(name):
     return import_module(f"tests.homework.{name}_answers")
+
+
+@pytest.fixture(autouse=True)
+def mxnets_mode_is_put_back():
+    yield
+    if mxnet := sys.modules.get("mxnet"):
+        mxnet.npx.reset_np()
 
 
 @pytest.fixture
